@@ -1,0 +1,1 @@
+"""A text language and compiler for stochastic gene expression."""

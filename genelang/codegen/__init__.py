@@ -1,0 +1,1 @@
+"""Expressions to readable Numba source, cached by content."""

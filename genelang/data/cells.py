@@ -1,0 +1,76 @@
+"""The rows of one data block, checked and bound to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genelang.model.parts import DataBlock, Level, Method
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A long table: each row is one cell at one time, with at least one observed value. Arrays are [row]."""
+
+    block: DataBlock
+    name: str  # what messages call the table
+    digest: str  # SHA-256 of the file, or of a data frame's content
+    method: Method
+    time: np.ndarray | None  # in the model's unit; None where a stationary model has no time column
+    observed: Mapping[str, np.ndarray]  # floats, NaN where missing; only the observations that the block binds
+    covariates: Mapping[str, np.ndarray]  # floats or texts, none missing; only those that the likelihood reads
+    weight: np.ndarray
+    predicted: np.ndarray  # True where the row is predicted and not fitted
+    row: np.ndarray  # as an editor or a spreadsheet numbers it
+    trace: np.ndarray | None = None  # the same integer for all rows of one living cell: an index of trace_names
+    trace_names: tuple[str, ...] = ()
+    replicate: np.ndarray | None = None  # texts
+    left_out: tuple[tuple[str, np.ndarray], ...] = ()  # each reason, with its rows
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @property
+    def count(self) -> float:
+        """How many cells the rows stand for."""
+        if self.trace is None:
+            return float(self.weight.sum())
+        return float(self.weight[np.unique(self.trace, return_index=True)[1]].sum())
+
+    def select(self, rows: np.ndarray) -> Cells:
+        """The rows that a mask or an index array picks."""
+        return replace(
+            self,
+            time=None if self.time is None else self.time[rows],
+            observed={name: column[rows] for name, column in self.observed.items()},
+            covariates={name: column[rows] for name, column in self.covariates.items()},
+            weight=self.weight[rows],
+            predicted=self.predicted[rows],
+            row=self.row[rows],
+            trace=None if self.trace is None else self.trace[rows],
+            replicate=None if self.replicate is None else self.replicate[rows],
+        )
+
+    def groups(self, names: tuple[str, ...]) -> list[tuple[dict[str, Level], np.ndarray]]:
+        """Each distinct combination of those of `names` that the table has, with its row indices, sorted."""
+        columns = {name: self.covariates[name] for name in names if name in self.covariates}
+        first, group = distinct(list(columns.values()), len(self))
+        members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
+        return [
+            ({name: column[row : row + 1].tolist()[0] for name, column in columns.items()}, rows)
+            for row, rows in zip(first, members, strict=False)
+        ]
+
+
+def distinct(columns: list[np.ndarray], length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each distinct combination of values, in sorted order, and each row's combination.
+
+    NaN equals NaN. With no columns, all rows are one combination.
+    """
+    first, group = np.zeros(min(1, length), np.intp), np.zeros(length, np.intp)
+    for column in columns:
+        levels, codes = np.unique(column, return_inverse=True)
+        _, first, group = np.unique(group * len(levels) + codes, return_index=True, return_inverse=True)
+    return first, group

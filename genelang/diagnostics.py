@@ -1,0 +1,98 @@
+"""Places in a text, what is wrong there, and how that is shown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model's text, with "\\n" line ends. `name` is what messages call it; `path` is None for a string."""
+
+    name: str
+    text: str = field(repr=False)
+    path: Path | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    """The characters `source.text[start:end]`. Lines and columns count from 1."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The line, with carets under the span."""
+        begin = self.start - self.column + 1
+        line = self.source.text[begin:].partition("\n")[0].replace("\t", " ")
+        carets = "^" * max(1, min(self.end - begin, len(line)) - self.column + 1)
+        number = str(self.line)
+        return f"  {number} | {line}\n  {' ' * len(number)} | {' ' * (self.column - 1)}{carets}"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One mistake: its cause, its place and the likely mend.
+
+    `place` names a spot outside a model's text, such as "cells.csv, row 4, column R". `related` points at other
+    lines that take part.
+    """
+
+    cause: str
+    span: Span | None = None
+    mend: str = ""
+    place: str = ""
+    related: tuple[tuple[Span, str], ...] = ()
+
+    def __str__(self) -> str:
+        places = [str(place) for place in (self.span, self.place) if place]
+        lines = [": ".join([*places[:1], "error", *places[1:], self.cause])]
+        if self.span:
+            lines.append(self.span.excerpt())
+        for span, remark in self.related:
+            lines += [f"{span}: note: {remark}", span.excerpt()]
+        if self.mend:
+            lines.append("  help: " + self.mend.replace("\n", "\n        "))
+        return "\n".join(lines)
+
+
+class GenelangError(Exception):
+    """One or more diagnostics. `status` is the exit status of a command that ends with it."""
+
+    status: int
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+class InputError(GenelangError):
+    """The model, the data or the call is wrong."""
+
+    status = 2
+
+
+class AccuracyError(GenelangError):
+    """The computation could not reach its stated accuracy."""
+
+    status = 1

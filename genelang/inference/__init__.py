@@ -1,0 +1,1 @@
+"""Optimiser, samplers and profiles: vectors only, no biology."""

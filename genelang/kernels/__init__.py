@@ -1,0 +1,1 @@
+"""Integrators, filter and simulator over plain arrays."""

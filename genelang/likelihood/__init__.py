@@ -1,0 +1,1 @@
+"""A model and its data to a function of a vector."""

@@ -1,0 +1,66 @@
+"""The vector of fitted parameters: its names, starts, ranges and priors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from genelang.data.cells import Cells
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.checked import CheckedModel, level_name
+from genelang.model.parts import Level, Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterSpace:
+    """One entry for each parameter that is not fixed, and under `per` one for each level in the fitted rows."""
+
+    model: CheckedModel
+    names: tuple[str, ...]
+    parameters: tuple[Parameter, ...]  # the declaration behind each entry
+    initial: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, model: CheckedModel, data: Sequence[Cells] = ()) -> ParameterSpace:
+        """With no data, a `per` parameter has the one level that the file gives its covariate."""
+        entries: list[tuple[str, Parameter, Level]] = []
+        for parameter in model.parameters:
+            if parameter.fixed:
+                continue
+            if (per := parameter.per) is None:
+                entries.append((parameter.name, parameter, parameter.value or 0.0))
+                continue
+            columns = [cells.covariates[per][~cells.predicted] for cells in data if per in cells.covariates]
+            levels = {level for column in columns for level in np.unique(column).tolist()}
+            for level in sorted(levels) or [model.values()[per]]:
+                name = level_name(parameter.name, level)
+                entries.append((name, parameter, model.values({per: level})[parameter.name]))
+        parameters = tuple(parameter for _, parameter, _ in entries)
+        return cls(
+            model,
+            tuple(name for name, _, _ in entries),
+            parameters,
+            np.array([value for _, _, value in entries], float),
+            np.array([parameter.low for parameter in parameters], float),
+            np.array([parameter.high for parameter in parameters], float),
+        )
+
+    def named(self, x: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.names, map(float, x), strict=True))
+
+    def positions(self, covariates: Mapping[str, Level]) -> np.ndarray:
+        """For each of `model.parameters`, its entry under these covariates; −1 where it is fixed."""
+        values = {covariate.name: covariate.value for covariate in self.model.covariates} | dict(covariates)
+        found = []
+        for parameter in self.model.parameters:
+            name = level_name(parameter.name, values[parameter.per]) if parameter.per else parameter.name
+            if not parameter.fixed and name not in self.names:
+                cause = f"no fitted cell gives {name} a value, so the cells that need it cannot be predicted"
+                mend = f"fit some of those cells, or let a formula say how {parameter.name} depends on {parameter.per}"
+                raise InputError(Diagnostic(cause, parameter.span, mend))
+            found.append(-1 if parameter.fixed else self.names.index(name))
+        return np.array(found, np.intp)

@@ -1,0 +1,1 @@
+"""The one frozen, checked description that all later stages read."""

@@ -1,0 +1,169 @@
+"""The checked model, and what can be read off it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from genelang.diagnostics import Diagnostic, InputError, Source
+from genelang.model.evaluate import evaluate
+from genelang.model.expression import TIME, Expr, Name, Signal, names, rewrite, substitute
+from genelang.model.parts import (
+    Choice,
+    Constant,
+    Covariate,
+    DataBlock,
+    Definition,
+    Distribution,
+    Gene,
+    Input,
+    Intervention,
+    Level,
+    Noise,
+    Observation,
+    Parameter,
+    Reaction,
+    Species,
+    Start,
+    Table,
+)
+
+Values = Mapping[str, Level]  # one condition: every parameter, constant and covariate by its declared name
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a call changes in a file: --set, --fix, --free and --data."""
+
+    values: Mapping[str, Level] = field(default_factory=dict)
+    fix: tuple[str, ...] = ()
+    free: tuple[str, ...] = ()
+    data: tuple[Path, ...] = ()
+
+
+def level_text(level: Level) -> str:
+    return level if isinstance(level, str) else f"{level:.12g}"
+
+
+def level_name(name: str, level: Level) -> str:
+    """The name of one value of a `per` parameter: `k[WT]`."""
+    return f"{name}[{level_text(level)}]"
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedModel:
+    """A file with its includes, settings and choices folded in.
+
+    Constants stand in an order in which each reads only earlier ones, and `sources` has the main file first.
+    """
+
+    sources: tuple[Source, ...]
+    settings: Settings
+    title: str | None
+    time_unit: str | None
+    genes: tuple[Gene, ...]
+    species: tuple[Species, ...]
+    constants: tuple[Constant, ...]
+    parameters: tuple[Parameter, ...]
+    covariates: tuple[Covariate, ...]
+    choices: tuple[Choice, ...]
+    definitions: tuple[Definition, ...]
+    inputs: tuple[Input, ...]
+    noises: tuple[Noise, ...]
+    reactions: tuple[Reaction, ...]
+    start: Start
+    interventions: tuple[Intervention, ...]
+    observations: tuple[Observation, ...]
+    data: tuple[DataBlock, ...]
+
+    @cached_property
+    def counted(self) -> tuple[str, ...]:
+        """Gene states, then species."""
+        return (*(state for gene in self.genes for state in gene.states), *(s.name for s in self.species))
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        return {signal.name: signal.value for signal in self.inputs if isinstance(signal.value, Table)}
+
+    @cached_property
+    def _expansions(self) -> dict[str, Expr]:
+        return {}
+
+    def expand(self, expr: Expr) -> Expr:
+        """Writes out `let`s and inputs. The Signals that remain are tables."""
+        bodies = {part.name: part.value for part in self.definitions} | {
+            part.name: part.value for part in self.inputs if not isinstance(part.value, Table)
+        }
+
+        def rule(node: Expr) -> Expr:
+            if not isinstance(node, Name | Signal) or node.name not in bodies:
+                return node
+            if node.name not in self._expansions:
+                self._expansions[node.name] = rewrite(bodies[node.name], rule)
+            body = self._expansions[node.name]
+            return substitute(body, {TIME: node.time}) if isinstance(node, Signal) and node.time != TIME else body
+
+        return rewrite(expr, rule)
+
+    def reads(self, *exprs: Expr) -> set[str]:
+        """Every declared name that the values depend on: through `let`s, inputs, tables and `per`."""
+        found = names(*map(self.expand, exprs))
+        for name in found & self.tables.keys():
+            table = self.tables[name]
+            found |= self.reads(*(part for knot in table.knots for part in knot))
+            if table.file and table.file.where:
+                found |= names(table.file.where) & {covariate.name for covariate in self.covariates}
+        for constant in reversed(self.constants):
+            if constant.name in found:
+                found |= names(*(value for _, value in constant.levels), *filter(None, [constant.value]))
+        levelled: list[Constant | Parameter] = [*self.constants, *self.parameters]
+        return found | {part.per for part in levelled if part.per and part.name in found}
+
+    @cached_property
+    def dynamics(self) -> tuple[Expr, ...]:
+        """Every expression that shapes the process, as against what is seen of it."""
+        found = [self.start.time]
+        for reaction in self.reactions:
+            found += [reaction.rate, *(burst.mean for burst in reaction.bursts)]
+        for species in self.species:
+            found += species.start.arguments.values() if isinstance(species.start, Distribution) else [species.start]
+            found += filter(None, [species.lasts])
+        for noise in self.noises:
+            found += [noise.decay, noise.sigma]
+        for intervention in self.interventions:
+            found += [intervention.time, *intervention.assignments.values()]
+        return tuple(found)
+
+    @cached_property
+    def conditions(self) -> tuple[str, ...]:
+        """The covariates that change the process: each distinct combination of them takes one solve."""
+        read = self.reads(*self.dynamics)
+        return tuple(covariate.name for covariate in self.covariates if covariate.name in read)
+
+    def values(
+        self, covariates: Mapping[str, Level] | None = None, parameters: Mapping[str, float] | None = None
+    ) -> dict[str, Level]:
+        """The file's values, under these covariates and with these parameters, named `k` or `k[WT]`."""
+        values: dict[str, Level] = {covariate.name: covariate.value for covariate in self.covariates}
+        values.update(covariates or {})
+        for constant in self.constants:
+            values[constant.name] = float(evaluate(_at_level(constant, values), values))
+        for parameter in self.parameters:
+            name = level_name(parameter.name, values[parameter.per]) if parameter.per else parameter.name
+            given = (parameters or {}).get(name)
+            values[parameter.name] = _at_level(parameter, values) if given is None else float(given)
+        return values
+
+
+def _at_level(part: Constant | Parameter, values: Values) -> Any:
+    if part.per is None:
+        return part.value
+    level = level_text(values[part.per])
+    value = next((value for key, value in part.levels if level_text(key) == level), part.value)
+    if value is None:
+        cause = f"{part.name} has no value where {part.per} is {level}"
+        raise InputError(Diagnostic(cause, part.span, f"add {level} to its list"))
+    return value

@@ -1,0 +1,75 @@
+"""The value of an expression, for numbers or NumPy arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from genelang.model.expression import Apply, Expr, Name, Number, Signal, Text, Time
+
+
+def _folding(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda *operands: reduce(function, operands)
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": _folding(np.add),
+    "*": _folding(np.multiply),
+    "and": _folding(np.logical_and),
+    "or": _folding(np.logical_or),
+    "min": _folding(np.minimum),
+    "max": _folding(np.maximum),
+    "/": np.divide,
+    "^": np.float_power,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "mod": np.mod,
+    "neg": np.negative,
+    "not": np.logical_not,
+    "exp": np.exp,
+    "log": np.log,
+    "log10": np.log10,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "if": lambda condition, then, otherwise: np.where(condition, then, otherwise)[()],
+    "hill": lambda x, half, n: 1 / (1 + np.float_power(np.divide(half, x), n)),
+    "missing": lambda x: np.not_equal(x, x),
+    "round": lambda x, step: np.round(np.divide(x, step)) * step,
+}
+
+
+def evaluate(expr: Expr, scope: Mapping[str, Any], t: Any = np.nan) -> Any:
+    """`scope` gives each name its value, and each input a function of time.
+
+    An undefined result is NaN or infinite, with no warning; one in a branch that is not taken does no harm.
+    """
+    done: dict[Expr, Any] = {}
+
+    def visit(node: Expr) -> Any:
+        match node:
+            case Number(value) | Text(value):
+                return value
+            case Name(name):
+                return scope[name]
+            case Time():
+                return t
+            case Signal(name, time):
+                return scope[name](visit(time))
+            case Apply(op, operands):
+                if node not in done:
+                    done[node] = OPERATIONS[op](*map(visit, operands))
+                return done[node]
+
+    with np.errstate(all="ignore"):
+        return visit(expr)

@@ -1,0 +1,126 @@
+"""Checked expressions: immutable trees that compare by content, and walks over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True)
+class Text:
+    value: str
+
+
+@dataclass(frozen=True)
+class Name:
+    """A species, gene state, parameter, constant, covariate, noise or `let`; in a data block, a column."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Time:
+    pass
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An input read at a time: `u(t - lag)`."""
+
+    name: str
+    time: Expr
+
+
+@dataclass(frozen=True)
+class Apply:
+    """An operator or a built-in function.
+
+    `+ * and or min max` take two or more operands, so a long sum is flat, and `a - b` is `a + neg(b)`.
+    `/ ^ < <= > >= == != mod` take two; `if hill` three; `neg not exp log log10 sqrt abs sin cos tanh` one.
+    Data blocks also have `missing` and `round`.
+    """
+
+    op: str
+    operands: tuple[Expr, ...]
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.op, self.operands))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type[Apply], tuple[str, tuple[Expr, ...]]]:
+        # The hash of a text differs between processes, so the cached one must not travel.
+        return Apply, (self.op, self.operands)
+
+
+Expr = Number | Text | Name | Time | Signal | Apply
+
+TIME = Time()
+ZERO = Number(0.0)
+ONE = Number(1.0)
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+
+
+def apply(op: str, *operands: Expr) -> Apply:
+    return Apply(op, operands)
+
+
+def difference(left: Expr, right: Expr) -> Expr:
+    return left if right == ZERO else apply("+", left, apply("neg", right))
+
+
+def product(*factors: Expr) -> Expr:
+    kept = tuple(factor for factor in factors if factor != ONE)
+    return Apply("*", kept) if len(kept) > 1 else kept[0] if kept else ONE
+
+
+def children(expr: Expr) -> tuple[Expr, ...]:
+    return expr.operands if isinstance(expr, Apply) else (expr.time,) if isinstance(expr, Signal) else ()
+
+
+def walk(*exprs: Expr) -> Iterator[Expr]:
+    """Each distinct subexpression once."""
+    seen: set[Expr] = set()
+    stack = list(reversed(exprs))
+    while stack:
+        expr = stack.pop()
+        if expr not in seen:
+            seen.add(expr)
+            yield expr
+            stack.extend(reversed(children(expr)))
+
+
+def names(*exprs: Expr) -> set[str]:
+    """The names and inputs that the expressions read directly."""
+    return {node.name for node in walk(*exprs) if isinstance(node, Name | Signal)}
+
+
+def reads_time(*exprs: Expr) -> bool:
+    return TIME in walk(*exprs)
+
+
+def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Applies `rule` to each node, leaves first. Shared subtrees are visited once."""
+    done: dict[Expr, Expr] = {}
+
+    def visit(node: Expr) -> Expr:
+        if node not in done:
+            if isinstance(node, Apply):
+                done[node] = rule(Apply(node.op, tuple(map(visit, node.operands))))
+            else:
+                done[node] = rule(Signal(node.name, visit(node.time)) if isinstance(node, Signal) else node)
+        return done[node]
+
+    return visit(expr)
+
+
+def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    return rewrite(expr, lambda node: replacements.get(node, node))

@@ -1,0 +1,220 @@
+"""The parts of a checked model. Choices and `when` are folded in; `let`s and inputs keep their names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from genelang.diagnostics import Span
+from genelang.model.expression import Expr
+
+Level = float | str  # the value of a covariate or a choice
+Method = Literal["fsp", "lna"]
+SECONDS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A family with its named arguments, as in `normal(mean = m, sd = s)`."""
+
+    family: str
+    arguments: Mapping[str, Expr]
+
+
+@dataclass(frozen=True)
+class Gene:
+    """All copies start in the first state. A state's name counts the copies in it."""
+
+    name: str
+    states: tuple[str, ...]
+    copies: int
+    span: Span
+
+
+@dataclass(frozen=True)
+class Species:
+    name: str
+    start: Expr | Distribution  # reads parameters, constants and covariates
+    span: Span
+    lasts: Expr | None = None  # likewise
+    becomes: str | None = None
+
+
+@dataclass(frozen=True)
+class Constant:
+    """With `per`, `levels` gives the value for each level of that covariate, and `value` serves any other."""
+
+    name: str
+    value: Expr | None  # reads other constants only
+    span: Span
+    per: str | None = None
+    levels: tuple[tuple[Level, Expr], ...] = ()
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """With `per`, `levels` gives the start for each level of that covariate, and `value` serves any other."""
+
+    name: str
+    value: float | None
+    low: float
+    high: float
+    prior: Distribution | None  # its arguments are Numbers
+    span: Span
+    per: str | None = None
+    levels: tuple[tuple[Level, float], ...] = ()
+    fixed: bool = False  # held at its value by --fix
+
+
+@dataclass(frozen=True)
+class Covariate:
+    name: str
+    value: Level
+    span: Span
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    options: tuple[Level, ...]
+    chosen: Level
+    span: Span
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A `let`."""
+
+    name: str
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """Two columns of a file. In the expressions a Name is a column; in `where` it may also be a covariate."""
+
+    path: Path
+    time: Expr
+    value: Expr
+    unit: str | None
+    where: Expr | None
+    span: Span
+
+
+@dataclass(frozen=True)
+class Table:
+    """An interpolated input, from `knots` of (time, value) or from a file. Knots read no time and no species."""
+
+    kind: Literal["linear", "smooth", "steps"]
+    knots: tuple[tuple[Expr, Expr], ...] = ()
+    file: TableFile | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    value: Expr | Table
+    span: Span
+
+
+@dataclass(frozen=True)
+class Noise:
+    """dζ = −decay ζ dt + sigma dW. Both read parameters, constants and covariates."""
+
+    name: str
+    decay: Expr
+    sigma: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class Burst:
+    species: str
+    family: Literal["geometric", "poisson"]
+    mean: Expr
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """One direction of a reaction.
+
+    With `mass_action`, the propensity is `rate` times the number of ways to pick the reactants. Otherwise it is
+    `rate` itself wherever the reactants are present. A `when` that choices do not settle is an `if` in `rate`.
+    """
+
+    reactants: Mapping[str, int]
+    products: Mapping[str, int]
+    rate: Expr
+    mass_action: bool
+    span: Span  # of this direction's rate
+    bursts: tuple[Burst, ...] = ()
+
+    @property
+    def change(self) -> dict[str, int]:
+        """The net change of each count that changes, bursts aside."""
+        net = {name: self.products.get(name, 0) - self.reactants.get(name, 0) for name in self.reactants}
+        return {name: step for name, step in {**self.products, **net}.items() if step}
+
+
+@dataclass(frozen=True)
+class Start:
+    time: Expr  # reads parameters, constants and covariates
+    steady: bool
+    span: Span | None  # None where the file has no `start`
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """All assignments happen at once, and may read the counts just before. They set species, never gene states."""
+
+    time: Expr  # reads parameters, constants and covariates
+    assignments: Mapping[str, Expr]
+    span: Span
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The sum of `exact` and of independent draws from `kernels`: binomial, poisson, geometric or normal.
+
+    `given` is a condition that all recorded cells meet. It reads observations by name, constants and covariates.
+    Only there does an observation's name mean the observation.
+    """
+
+    name: str
+    exact: Expr | None
+    kernels: tuple[Distribution, ...]
+    span: Span
+    given: Expr | None = None
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        arguments = tuple(value for kernel in self.kernels for value in kernel.arguments.values())
+        return arguments if self.exact is None else (self.exact, *arguments)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A line of a data block. Its right side is one of: `value`, an expression of columns; `columns`, a pattern;
+    or, with neither, `header`."""
+
+    span: Span
+    value: Expr | None = None
+    columns: str | None = None
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class DataBlock:
+    """`bindings` holds only what the file says: `t`, `trace`, `weight`, `replicate`, observations and covariates."""
+
+    path: Path
+    bindings: Mapping[str, Binding]
+    span: Span | None  # None for the default block of --data
+    where: tuple[Binding, ...] = ()
+    predict: tuple[Binding, ...] = ()
+    sheet: str | None = None
+    header: bool = True
+    using: Method | None = None

@@ -1,0 +1,1 @@
+"""A model and its values to distributions, moments and paths."""

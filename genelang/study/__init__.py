@@ -1,0 +1,1 @@
+"""Fit, compare, design and batch, and the results that are saved."""

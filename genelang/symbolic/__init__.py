@@ -1,0 +1,1 @@
+"""Propensities, switches in time, conservation laws, moment equations and derivatives."""

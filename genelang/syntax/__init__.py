@@ -1,0 +1,1 @@
+"""Text to AST, hints for syntax errors, and the formatter."""
