@@ -1,0 +1,38 @@
+"""What a model expects of groups of measured cells, for figures and tests of fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from genelang.model.parts import Level
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """The distribution of one observation for the cells of one condition and time that have it.
+
+    Counts have `support` 0, 1, 2, … and a probability for each. A reading with normal noise has a grid and a
+    density, and any other reading has its possible values. `given` is taken into account.
+    """
+
+    observation: str
+    condition: Mapping[str, Level]
+    time: float | None
+    rows: np.ndarray  # indices into the term's cells
+    support: np.ndarray
+    probability: np.ndarray
+    continuous: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """The joint distribution of two counts, `probability[first, second]`, for the cells that have both."""
+
+    observations: tuple[str, str]
+    condition: Mapping[str, Level]
+    time: float | None
+    rows: np.ndarray
+    probability: np.ndarray
