@@ -1,0 +1,129 @@
+"""An ordered map on all cores."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from multiprocessing.connection import Connection, wait
+from multiprocessing.pool import ThreadPool
+from typing import Any, TypeVar
+
+from genelang.diagnostics import AccuracyError, Diagnostic, InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("cores", default=None)
+
+
+def cores() -> int:
+    """How many workers a map may use: as `use_cores` says, else GENELANG_CORES, else all that are there."""
+    if limit := _limit.get():
+        return limit
+    if setting := os.environ.get("GENELANG_CORES"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(Diagnostic(f"GENELANG_CORES is {setting!r}", mend="set it to a whole number from 1 up"))
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextmanager
+def use_cores(count: int) -> Iterator[None]:
+    token = _limit.set(count)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], done: Callable[[int, int], None] | None = None
+) -> list[Result]:
+    """`[function(item) for item in items]`, telling `done(finished, total)` as it goes. See `as_finished`."""
+    work = list(items)
+    results: dict[int, Result] = {}
+    with closing(as_finished(function, work)) as finished:
+        for index, result in finished:
+            results[index] = result
+            if done:
+                done(len(results), len(work))
+    return [results[index] for index in range(len(work))]
+
+
+def as_finished(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[tuple[int, Result], None, None]:
+    """Each item's index and result. Closing the generator stops the workers.
+
+    On Linux the workers are forks, which take some 20 ms to start and scale however quick the kernels are; where
+    forking is unsafe they are threads. So `function` may be a closure, must change nothing that it shares, and
+    returns what can be pickled. Kernels should be loaded beforehand. A map inside a worker runs on that worker.
+    """
+    workers = min(cores(), len(items))
+
+    def task(index: int) -> tuple[int, Result]:
+        with use_cores(1):
+            return index, function(items[index])
+
+    if workers <= 1:
+        yield from enumerate(map(function, items))
+    elif sys.platform == "linux" and not multiprocessing.current_process().daemon:
+        yield from _forked(task, len(items), workers)
+    else:
+        with ThreadPool(workers) as pool:
+            yield from pool.imap_unordered(task, range(len(items)))
+
+
+def _forked(task: Callable[[int], Result], count: int, workers: int) -> Iterator[Result]:
+    context = multiprocessing.get_context("fork")
+    processes = []
+    pipes: list[Any] = []
+    try:
+        for index in range(workers):
+            ours, theirs = context.Pipe()
+            pipes.append(ours)
+            process = context.Process(target=_serve, args=(task, theirs, pipes), daemon=True)
+            process.start()
+            processes.append(process)
+            theirs.close()
+            ours.send(index)
+        waiting, busy = iter(range(workers, count)), list(pipes)
+        while busy:
+            pipe: Any = wait(busy)[0]
+            try:
+                result, error = pipe.recv()
+            except (EOFError, ConnectionError):
+                mend = "if memory ran out, set GENELANG_CORES to fewer cores"
+                raise AccuracyError(Diagnostic("a worker process was killed", mend=mend)) from None
+            if error:
+                raise error
+            if (following := next(waiting, None)) is None:
+                busy.remove(pipe)
+            else:
+                pipe.send(following)
+            yield result
+    finally:
+        for process in processes:
+            process.kill()
+        for process, pipe in zip(processes, pipes, strict=False):
+            process.join()
+            pipe.close()
+
+
+def _serve(task: Callable[[int], Any], pipe: Connection, parent_ends: list[Connection]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C and ends us
+    for end in parent_ends:
+        end.close()  # so that the pipe breaks if the parent is killed
+    try:
+        while True:
+            index = pipe.recv()
+            try:
+                reply = (task(index), None)
+            except Exception as error:
+                reply = (None, error)
+            pipe.send(reply)
+    except (EOFError, ConnectionError):
+        return

@@ -1,0 +1,177 @@
+"""What a fit found, and its form in fit.json."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from genelang.data.cells import Cells
+from genelang.likelihood.total import Likelihood
+from genelang.model.checked import CheckedModel
+
+FORMAT = 1
+
+Progress = Callable[[str, int, int], None]  # the stage, how much of it is done, and of how much
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """The Progress that shows nothing."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the user should know, in plain words and with what to do about it."""
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With its 95% interval. An end is None where the data set no limit on that side."""
+
+    estimate: float
+    low: float | None
+    high: float | None
+
+    def __str__(self) -> str:
+        return f"{self.estimate:.4g}, {self.interval}"
+
+    @property
+    def interval(self) -> str:
+        if self.low is None:
+            return "not determined" if self.high is None else f"at most {self.high:.4g}"
+        return f"at least {self.low:.4g}" if self.high is None else f"from {self.low:.4g} to {self.high:.4g}"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How far the best log-likelihood plus log-prior lies below the top, at rising values of one quantity."""
+
+    values: tuple[float, ...]
+    drops: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class ReplicateFit:
+    """Parameters and derived quantities from one replicate `alone`, and from the others `without` it.
+
+    `alone` has only what that replicate's cells bear on. `without` is empty where it alone covers a condition.
+    """
+
+    cells: float
+    alone: Mapping[str, float]
+    without: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Search:
+    starts: int
+    reached: int  # how many of them ended at the best optimum
+    optima: tuple[float, ...]  # log-likelihood plus log-prior of the starts that were followed to the end, best first
+
+
+@dataclass(frozen=True)
+class PosteriorSummary:
+    median: float
+    low: float
+    high: float
+    ess: float
+    rhat: float
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Parameters, then derived quantities. Draws are [chain, draw]."""
+
+    draws: Mapping[str, np.ndarray]
+    summary: Mapping[str, PosteriorSummary]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`model` is as it was given, with its starting values; `x` holds the estimates.
+
+    `plausible` has parameter vectors [point, parameter] on the edge of the 95% region: those at the ends of the
+    intervals and along the axes of the curvature. The range of a prediction over them is its band.
+    """
+
+    model: CheckedModel
+    data: tuple[Cells, ...]
+    seed: int
+    log_likelihood: float
+    log_prior: float
+    error_bound: float
+    predicted_log_likelihood: float | None
+    cells: float
+    parameters: Mapping[str, Estimate]
+    derived: Mapping[str, Estimate]
+    findings: tuple[Finding, ...]
+    search: Search
+    plausible: np.ndarray
+    versions: Mapping[str, str]
+    hashes: Mapping[str, Any]
+    profiles: Mapping[str, Profile] = field(default_factory=dict)  # whole curves, where they were asked for
+    replicates: Mapping[str, ReplicateFit] = field(default_factory=dict)
+    posterior: Posterior | None = None
+
+    @property
+    def x(self) -> np.ndarray:
+        return np.array([self.parameters[name].estimate for name in self.likelihood.names])
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        return {name: found.estimate for name, found in self.parameters.items()}
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.model, self.data)
+
+    def to_json(self) -> dict[str, Any]:
+        """The content of fit.json."""
+        content = {
+            "format": FORMAT,
+            "title": self.model.title,
+            "log_likelihood": self.log_likelihood,
+            "log_prior": self.log_prior,
+            "error_bound": self.error_bound,
+            "predicted_log_likelihood": self.predicted_log_likelihood,
+            "cells": whole(self.cells),
+            "choices": {choice.name: whole(choice.chosen) for choice in self.model.choices},
+            "parameters": _records(self.parameters),
+            "derived": _records(self.derived),
+            **({"posterior": _records(self.posterior.summary)} if self.posterior else {}),
+            "findings": [asdict(finding) for finding in self.findings],
+            "search": asdict(self.search),
+            "replicates": _records(self.replicates),
+            "profiles": _records(self.profiles),
+            "plausible": dict(zip(self.parameters, self.plausible.T.tolist(), strict=True)),
+            "seed": self.seed,
+            "versions": self.versions,
+            "hashes": self.hashes,
+        }
+        return strict(content)
+
+
+def whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def strict(value: Any) -> Any:
+    """Plain lists, dicts and numbers, with None for those that JSON does not have."""
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value
+
+
+def _records(records: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    return {name: asdict(record) for name, record in records.items()}
