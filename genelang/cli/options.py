@@ -1,0 +1,109 @@
+"""The options that commands share, and their parsing."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.checked import CheckedModel, Settings
+from genelang.model.parts import Level
+
+MOST_NUMBERS = 100_000  # in one list of times
+
+ModelFile = Annotated[Path, Parameter(help="The .gene file.")]
+Times = Annotated[
+    str,
+    Parameter(help="A list, 0,5,10, or start:end:step, 0:60:5, in the model's unit.", allow_leading_hyphen=True),
+]
+Json = Annotated[bool, Parameter(help="Print one JSON object.", show_default=False)]
+Seed = Annotated[int, Parameter(help="The same seed gives the same result.", validator=validators.Number(gte=0))]
+Plot = Annotated[Path | None, Parameter(help="Draw the result in this .svg, .pdf or .png file.")]
+Assignments = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="NAME=VALUE for a parameter, constant, covariate or choice. Repeatable.", n_tokens=1, show_default=False
+    ),
+]
+POSITIVE = validators.Number(gte=1)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    """--set, --fix, --free and --data."""
+
+    set: Assignments = ()
+    fix: Annotated[tuple[str, ...], Parameter(help="Hold this parameter at its value.", show_default=False)] = ()
+    free: Annotated[tuple[str, ...], Parameter(help="Fit this constant.", show_default=False)] = ()
+    data: Annotated[
+        tuple[Path, ...],
+        Parameter(help="Read this file in place of the data block's. Repeat for several blocks.", show_default=False),
+    ] = ()
+
+    def settings(self) -> Settings:
+        return Settings(parse_assignments(self.set), self.fix, self.free, self.data)
+
+    def load(self, path: Path) -> CheckedModel:
+        from genelang.model.load import load_model
+
+        return load_model(path, self.settings())
+
+
+NO_CHANGES = Changes()
+
+
+def parse_assignments(assignments: tuple[str, ...]) -> dict[str, Level]:
+    values: dict[str, Level] = {}
+    for assignment in assignments:
+        # The level in `k[a=b]=2` may hold an equals sign of its own.
+        split = assignment.find("=", assignment.find("]=") + 1)
+        name, value = assignment[:split].strip(), assignment[split + 1 :].strip()
+        if split < 0 or not name or not value:
+            raise _mistake("--set", f"{assignment!r} is not NAME=VALUE", "write it with no spaces: --set dose=0.4")
+        if name in values:
+            raise _mistake("--set", f"{name} is set twice")
+        values[name] = parse_level(value)
+    return values
+
+
+def parse_level(text: str) -> Level:
+    """A number where it reads as a finite one; quotes keep it a text."""
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        return text[1:-1]
+    try:
+        number = float(text.replace("−", "-"))
+    except ValueError:
+        return text
+    return number if math.isfinite(number) and "_" not in text else text
+
+
+def parse_numbers(text: str, option: str = "--times") -> list[float]:
+    """`0,5,10`, `0:60:5` with the end included, or a list of both, in the order given."""
+    mend = f"write a list, {option} 0,5,10, or start:end:step, {option} 0:60:5"
+    numbers: list[float] = []
+    for item in text.replace("−", "-").split(","):
+        try:
+            # In decimal arithmetic 0:0.3:0.1 ends at exactly 0.3.
+            parts = [Decimal(part) for part in item.split(":")]
+        except InvalidOperation:
+            parts = []
+        if len(parts) not in (1, 3) or not all(part.is_finite() and math.isfinite(part) for part in parts):
+            raise _mistake(option, f"{item.strip()!r} is neither a number nor start:end:step", mend)
+        start, end, step = parts if len(parts) == 3 else (parts[0], parts[0], Decimal(1))
+        if float(step) <= 0 or end < start:
+            raise _mistake(option, f"{item.strip()} needs a positive step and an end at or after its start", mend)
+        steps = (end - start) / step
+        if len(numbers) + steps >= MOST_NUMBERS:
+            raise _mistake(option, f"this gives more than {MOST_NUMBERS:,} values", "take a larger step")
+        numbers += [float(start + index * step) for index in range(int(steps) + 1)]
+    return numbers
+
+
+def _mistake(option: str, cause: str, mend: str = "") -> InputError:
+    return InputError(Diagnostic(cause, mend=mend, place=option))
