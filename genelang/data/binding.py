@@ -1,0 +1,98 @@
+"""Gives each name of a model the columns that its data block means."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from genelang.data.columns import Columns, quoted
+from genelang.data.header import Wanted, plain
+from genelang.data.needs import covariates_read, is_stationary
+from genelang.data.units import stated_unit
+from genelang.data.wide import Series, find_series
+from genelang.diagnostics import Span
+from genelang.model.checked import CheckedModel
+from genelang.model.expression import Expr, names
+from genelang.model.parts import Binding, DataBlock, Method, Observation
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where each name that the likelihood needs comes from."""
+
+    values: dict[str, Expr]  # expressions of columns
+    headers: dict[str, Binding]
+    series: list[Series]  # empty in the long layout
+    observations: list[Observation]
+    covariates: list[str]
+    traced: bool
+    method: Method
+
+
+def wanted_columns(model: CheckedModel, block: DataBlock) -> Wanted:
+    lines = [*block.bindings.values(), *block.where, *block.predict]
+    unbound = _bindable(model) - block.bindings.keys()
+    named = names(*(line.value for line in lines if line.value)) | unbound | ({"time"} if "t" in unbound else set())
+    patterns = tuple(line.columns for line in lines if line.columns is not None)
+    return Wanted(frozenset(named), patterns, block.header)
+
+
+def span_of(block: DataBlock, name: str) -> Span | None:
+    return block.bindings[name].span if name in block.bindings else block.span
+
+
+def _bindable(model: CheckedModel) -> set[str]:
+    return {"t", "trace", *(part.name for part in model.observations), *(part.name for part in model.covariates)}
+
+
+def bind(model: CheckedModel, block: DataBlock, columns: Columns, supplied: Collection[str] = ()) -> Plan:
+    """`supplied` are observations whose values come from elsewhere, as a count matrix's do."""
+    faults, bindings = columns.faults, block.bindings
+    for line in (*bindings.values(), *block.where, *block.predict):
+        columns.find(filter(None, [line.value]), line.span)
+    values = {name: line.value for name, line in bindings.items() if line.value}
+    patterns = {name: line for name, line in bindings.items() if line.columns is not None}
+    headers = {name: line for name, line in bindings.items() if name not in values and name not in patterns}
+
+    def take(name: str) -> bool:
+        if name not in bindings and (column := columns.find_by_name(name, _bindable(model))):
+            values[name] = column
+        return name in bindings or name in values
+
+    observations = [part for part in model.observations if part.name in supplied or take(part.name)]
+    if not observations:
+        listed = " or ".join(part.name for part in model.observations)
+        mend = f"{columns.listing(listed)}\nbind one in the data block, as in: {listed.split(' or ')[0]} = COLUMN"
+        faults.add(f"no column gives an observation: the model observes {listed}", mend)
+    covariates = covariates_read(model, observations)
+    for name in covariates:
+        if not take(name):
+            mend = f"{columns.listing(name)}\nbind it in the data block: {name} = COLUMN, or one value for all rows"
+            faults.add(f"no column gives the covariate {name}, which the model reads", mend)
+    traced = take("trace") or (bool(patterns) and "t" not in headers)
+    if not take("t") and (traced or not is_stationary(model, observations)):
+        reason = "a trace needs" if traced else "a model that changes in time needs"
+        faults.add(f"no column gives the time, which {reason}", f"{columns.listing()}\n{_time_mend(model, columns)}")
+    if headers and not patterns:
+        span = next(iter(headers.values())).span
+        faults.add("`header` needs the wide layout", 'say which columns hold the cells, as in: R = columns "*"', span)
+    series = find_series(columns, patterns)
+    method = _method(model, block, traced, columns)
+    faults.stop()
+    return Plan(values, headers, series, observations, covariates, traced, method)
+
+
+def _time_mend(model: CheckedModel, columns: Columns) -> str:
+    likely = next((name for name in columns.table.names if "time" in plain(name) or stated_unit(name)), "COLUMN")
+    unit = stated_unit(likely) if model.time_unit else None
+    return f"bind it in the data block, as in: t = {quoted(likely)}" + (f" in {unit}" if unit else "")
+
+
+def _method(model: CheckedModel, block: DataBlock, traced: bool, columns: Columns) -> Method:
+    if traced and block.using == "fsp":
+        cause = "these rows are traces, and the fsp method cannot score a cell that is followed in time"
+        columns.faults.add(cause, "remove `using fsp`: traces use the lna")
+    elif not traced and model.noises and block.using != "lna":
+        cause = f"the fsp method cannot score snapshots of a model with noise ({model.noises[0].name})"
+        columns.faults.add(cause, "to treat the values as Gaussian, add to the data block: using lna")
+    return "lna" if traced else block.using or "fsp"

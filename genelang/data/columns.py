@@ -1,0 +1,186 @@
+"""Finds a table's columns by name, and evaluates expressions of them."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from genelang.data.faults import Faults
+from genelang.data.header import plain
+from genelang.data.numbers import is_number, text_of
+from genelang.data.table import Table
+from genelang.data.units import convert, unit_fault
+from genelang.diagnostics import Span
+from genelang.model.evaluate import evaluate
+from genelang.model.expression import COMPARISONS, Apply, Expr, Name, Number, Text, apply, names
+from genelang.model.parts import Level
+
+_NEVER = apply("<", Number(0), Number(0))
+
+
+def quoted(name: str) -> str:
+    """A column's name as a data block writes it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+class Columns:
+    """`positions` gives the column behind each Name that has been found. `table` shrinks as rows are left out."""
+
+    def __init__(self, table: Table, span: Span | None) -> None:
+        self.table = table
+        self.faults = Faults(table.name, span)
+        self.positions: dict[str, int] = {}
+
+    def listing(self, near: str = "") -> str:
+        present = [name for name in self.table.names if name]
+        close = [name for name in present if near and plain(near) in plain(name)]
+        close = close or difflib.get_close_matches(near, present, 1)
+        listed = ", ".join(map(quoted, present[:30])) + (", …" if len(present) > 30 else "")
+        hint = f"did you mean {quoted(close[0])}? " if len(close) == 1 else ""
+        if present and all(map(is_number, present)):
+            return f"its first row holds only numbers ({listed}): write `no header`, and bind c1, c2, …"
+        return f"{hint}its columns are: {listed}"
+
+    def find(self, exprs: Iterable[Expr], span: Span | None, known: Collection[str] = ()) -> None:
+        """Finds the columns that the expressions name. An exact name goes before one in another case."""
+        header = self.table.names
+        for name in sorted(names(*exprs) - set(known)):
+            found = [at for at, label in enumerate(header) if label == name.strip()]
+            found = found or [at for at, label in enumerate(header) if label.casefold() == name.strip().casefold()]
+            # `Time (s)` may stand for Time, but never `area (px)` for `area (µm)`.
+            found = found or [
+                at
+                for at, label in enumerate(header)
+                if plain(label) == plain(name) and plain(name) in (name.strip().casefold(), label.casefold())
+            ]
+            if not found:
+                self.faults.add(f"there is no column {quoted(name)}", self.listing(name), span)
+            self._take(name, name, found, span)
+
+    def find_by_name(self, name: str, others: Collection[str]) -> Name | None:
+        """The column for a name that the block leaves unbound, unless it is exactly one of `others`."""
+        spellings = ("t", "time") if name == "t" else (name.casefold(),)
+        rivals = set(others) - {name}
+        found = [
+            at
+            for at, label in enumerate(self.table.names)
+            if plain(label) in spellings and label.partition("(")[0].partition("[")[0].strip() not in rivals
+        ]
+        self._take(f"={name}", name, found, None)
+        return Name(f"={name}") if found else None
+
+    def _take(self, key: str, name: str, found: list[int], span: Span | None) -> None:
+        if len(found) > 1:
+            labels = [self.table.names[at] for at in found]
+            places = " and ".join(f"{label} (no. {at + 1})" for at, label in zip(found, labels, strict=True))
+            mend = f"say which is meant, as in: {name} = {quoted(labels[0])}"
+            mend = mend if len(set(labels)) > 1 and key != name else "give each column a name of its own"
+            self.faults.add(f"more than one column answers to {name}: {places}", mend, span)
+        if found:
+            self.positions[key] = found[0]
+
+    def label(self, expr: Expr) -> str:
+        """The columns that an expression reads, for messages."""
+        read = sorted({self.positions[name] for name in names(expr) if name in self.positions})
+        return " and ".join(map(self.table.label, read))
+
+    def numbers(self, position: int, span: Span | None, needed: np.ndarray | None = None) -> np.ndarray:
+        """NaN where missing. An entry that is no number is a fault in the rows that are `needed`."""
+        column = self.table.columns[position]
+        used, codes = np.unique(column.codes, return_inverse=True)
+        values, faults = self.table.notation.read([column.entries[code] for code in used.tolist()])
+        if faults:
+            wrong = np.isin(codes, list(faults)) & (True if needed is None else needed)
+            label = self.table.label(position)
+            self.faults.add_rows(wrong, self.table.row, lambda at: faults[codes[at]], lambda _: label, span)
+        return values[codes]
+
+    def values(
+        self,
+        expr: Expr,
+        span: Span | None,
+        text: bool = False,
+        needed: np.ndarray | None = None,
+        known: Mapping[str, Level] | None = None,
+    ) -> np.ndarray:
+        """The expression in each row. With `text`, a column that is the result is read as labels."""
+        scope: dict[str, Any] = dict(known or {})
+
+        def typed(node: Expr, as_text: bool) -> Expr:
+            if isinstance(node, Name) and node.name in self.positions:
+                key, at = f"{as_text} {node.name}", self.positions[node.name]
+                if key not in scope:
+                    scope[key] = self.table.columns[at].texts if as_text else self.numbers(at, span, needed)
+                return Name(key)
+            if not isinstance(node, Apply):
+                return node
+            if node.op == "if":
+                condition = typed(node.operands[0], False)
+                choice = apply("if", condition, *(typed(branch, as_text) for branch in node.operands[1:]))
+                return choice if as_text else apply("if", _undecided(condition), Number(math.nan), choice)
+            if node.op == "missing" and self._wordy(node.operands[0], scope):
+                return apply("==", typed(node.operands[0], True), Text(""))
+            wordy = node.op in ("==", "!=") and self._compares_texts(node, scope, span)
+            return Apply(node.op, tuple(typed(operand, wordy) for operand in node.operands))
+
+        try:
+            result = evaluate(typed(expr, text), scope)
+        except TypeError:
+            self.faults.add("this mixes texts and numbers", "a text can only be compared, with == or !=", span)
+            self.faults.stop()
+        return np.broadcast_to(result, self.table.row.shape)
+
+    def _wordy(self, expr: Expr, scope: Mapping[str, Any]) -> bool:
+        """Whether this is a text, or a column with no number in it."""
+        if isinstance(expr, Name) and expr.name in self.positions:
+            return not any(map(is_number, self.table.columns[self.positions[expr.name]].entries))
+        return isinstance(expr, Text) or (isinstance(expr, Name) and isinstance(scope[expr.name], str))
+
+    def _compares_texts(self, comparison: Apply, scope: Mapping[str, Any], span: Span | None) -> bool:
+        for one, other in (comparison.operands, comparison.operands[::-1]):
+            if isinstance(one, Text) and isinstance(other, Name) and other.name in self.positions:
+                self.check_spelling(self.table.columns[self.positions[other.name]].texts, {one.value}, other, span)
+        sides = comparison.operands
+        fixed = [side for side in sides if not (isinstance(side, Name) and side.name in self.positions)]
+        return any(self._wordy(side, scope) for side in fixed or sides)
+
+    def check_spelling(self, texts: np.ndarray, meant: set[str], expr: Expr, span: Span | None) -> None:
+        """Refuses `wt` among the labels where the model knows only "WT"."""
+        folded = {text.casefold(): text for text in meant}
+        for text in sorted(set(texts.tolist()) - meant):
+            if twin := folded.get(text_of(text).casefold()):
+                cause = f'"{text}" differs from the model\'s "{twin}" only in its case'
+                row = int(self.table.row[np.argmax(texts == text)])
+                self.faults.add(cause, "spell both the same way", span, row, self.label(expr))
+
+    def times(self, expr: Expr, written: str | None, unit: str | None, span: Span | None, **options: Any) -> np.ndarray:
+        """An expression of times that are in the unit `written`, in the model's `unit`."""
+        if written and not unit:
+            self.faults.add("the model has no unit of time to convert to", f"add the line: time in {written}", span)
+        if isinstance(expr, Name) or not written:
+            for name in sorted(names(expr)):
+                header = self.table.names[self.positions[name]]
+                if fault := unit_fault(header, written, unit, f"t = {quoted(header)}"):
+                    self.faults.add(*fault, span, column=header)
+        return convert(self.values(expr, span, **options).astype(float), written, unit)
+
+
+def _undecided(condition: Expr) -> Expr:
+    """Where a condition hangs on a missing number, so that `if size > 3 then 1 else 0` is missing, never a zero."""
+    if not isinstance(condition, Apply) or condition.op == "missing":
+        return _NEVER
+    if condition.op in COMPARISONS:
+        return apply("or", *(apply("missing", operand) for operand in condition.operands))
+    open_ = apply("or", _NEVER, *map(_undecided, condition.operands))
+    if condition.op not in ("and", "or"):
+        return open_
+    # One operand that is known to be false settles an `and`, and one known to be true an `or`.
+    idle = [
+        apply("or", _undecided(operand), operand if condition.op == "and" else apply("not", operand))
+        for operand in condition.operands
+    ]
+    return apply("and", open_, *idle)

@@ -1,0 +1,89 @@
+"""The knots of an input that two columns of a file give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from genelang.data.columns import Columns
+from genelang.data.header import Wanted
+from genelang.data.table import Table, read_table
+from genelang.model.checked import CheckedModel, Values, level_text
+from genelang.model.expression import Apply, Expr, Name, names, rewrite
+from genelang.model.parts import Level, TableFile
+
+Knots = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class InputTable:
+    table: Table
+    knots: dict[tuple[Level, ...], Knots] = field(default_factory=dict)  # by the covariates that `where` reads
+
+
+def input_table(model: CheckedModel, file: TableFile) -> InputTable:
+    """Read once, and kept on the model so that it travels with it to workers that have no such file."""
+    tables: dict[TableFile, InputTable] = vars(model).setdefault("input_tables", {})
+    if file not in tables:
+        wanted = Wanted(frozenset(names(file.time, file.value, *filter(None, [file.where]))))
+        tables[file] = InputTable(read_table(file.path, wanted, file.span))
+    return tables[file]
+
+
+def input_digests(model: CheckedModel) -> list[str]:
+    """Reads all of a model's input files, and gives the SHA-256 of each."""
+    return [input_table(model, table.file).table.digest for table in model.tables.values() if table.file]
+
+
+def read_knots(model: CheckedModel, file: TableFile, values: Values) -> Knots:
+    """Distinct times in the model's unit, in order, and the value at each. Rows with no value are passed over."""
+    read = names(file.where) if file.where else set()
+    covariates = {covariate.name: values[covariate.name] for covariate in model.covariates if covariate.name in read}
+    stored, key = input_table(model, file), tuple(covariates.values())
+    if key not in stored.knots:
+        stored.knots[key] = _knots(Columns(stored.table, file.span), file, model.time_unit, covariates)
+    return stored.knots[key]
+
+
+def _knots(columns: Columns, file: TableFile, unit: str | None, covariates: dict[str, Level]) -> Knots:
+    faults, span = columns.faults, file.span
+    where = rewrite(file.where, lambda node: _apart(node, covariates)) if file.where else None
+    known = {f"covariate {name}": value for name, value in covariates.items()}
+    columns.find([file.time, file.value, *filter(None, [where])], span, known)
+    faults.stop()
+    if where:
+        columns.table = columns.table.without(~columns.values(where, span, known=known), "where")
+    value = columns.values(file.value, span).astype(float)
+    present = ~np.isnan(value)
+    time = columns.times(file.time, file.unit, unit, span, needed=present)
+    faults.stop()
+    row, label = columns.table.row, columns.label(file.time)
+    untimed = ("this value has no time", "give its time, or remove the row")
+    faults.add_rows(present & ~np.isfinite(time), row, lambda _: untimed, lambda _: label, span)
+    faults.add_rows(np.isinf(value), row, lambda _: ("the value is not finite", ""), lambda _: "", span)
+    if not present.any():
+        condition = ", ".join(f"{name} is {level_text(level)}" for name, level in covariates.items())
+        faults.add("no row gives the input a value" + (f" where {condition}" if condition else ""))
+    order = np.flatnonzero(present)[np.argsort(time[present], kind="stable")]
+    time, value, row = time[order], value[order], row[order]
+    again = np.diff(time, prepend=np.nan) == 0
+    mend = "keep one value for each time, or pick the rows of one condition, as in: where = salt_M == salt"
+    faults.add_rows(
+        again & (np.diff(value, prepend=np.nan) != 0),
+        row,
+        lambda at: (f"time {time[at]:g} already has another value, in row {row[at - 1]}", mend),
+        lambda _: label,
+        span,
+    )
+    faults.stop()
+    return time[~again], value[~again]
+
+
+def _apart(node: Expr, covariates: dict[str, Level]) -> Expr:
+    """Tells covariates from columns. In `salt == salt`, one side is the column."""
+    if isinstance(node, Name) and node.name in covariates:
+        return Name(f"covariate {node.name}")
+    if isinstance(node, Apply) and node.op == "==" and isinstance(left := node.operands[0], Name):
+        return Apply("==", (Name(left.name.removeprefix("covariate ")), left)) if left == node.operands[1] else node
+    return node

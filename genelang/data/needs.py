@@ -1,0 +1,53 @@
+"""What a model asks of its data: whether it needs times, which covariates, and which values are counts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from genelang.model.checked import CheckedModel
+from genelang.model.expression import Apply, Expr, Name, Number, Text, reads_time, walk
+from genelang.model.parts import Observation
+
+
+def _expressions(observations: Iterable[Observation]) -> list[Expr]:
+    return [expr for part in observations for expr in (*part.expressions, *filter(None, [part.given]))]
+
+
+def is_stationary(model: CheckedModel, observations: Iterable[Observation]) -> bool:
+    timed = reads_time(*map(model.expand, [*model.dynamics, *_expressions(observations)]))
+    return model.start.steady and not model.interventions and not timed
+
+
+def covariates_read(model: CheckedModel, observations: Iterable[Observation]) -> list[str]:
+    read = {*model.conditions, *model.reads(*_expressions(observations))}
+    return [covariate.name for covariate in model.covariates if covariate.name in read]
+
+
+def texts_known(model: CheckedModel, covariate: str) -> set[str]:
+    """The texts that the model compares a covariate with, or lists values for."""
+    exprs = map(model.expand, [*model.dynamics, *_expressions(model.observations)])
+    compared = [node.operands for node in walk(*exprs) if isinstance(node, Apply) and Name(covariate) in node.operands]
+    found = {side.value for sides in compared for side in sides if isinstance(side, Text)}
+    listed = [part.levels for part in model.constants if part.per == covariate]
+    started = [part.levels for part in model.parameters if part.per == covariate]
+    return found | {pair[0] for levels in (*listed, *started) for pair in levels if isinstance(pair[0], str)}
+
+
+def is_count(model: CheckedModel, observation: Observation, signed: bool = False) -> bool:
+    """Whether its every value is one of 0, 1, 2, …; with `signed`, a whole number of either sign."""
+
+    def holds(expr: Expr) -> bool:
+        match expr:
+            case Number(value):
+                return float(value).is_integer() and (signed or value >= 0)
+            case Name(name):
+                return name in model.counted
+            case Apply("if", operands):
+                return all(map(holds, operands[1:]))
+            case Apply(op, operands) if op in ("+", "*", "min", "max", "abs", "mod") or (signed and op == "neg"):
+                return all(map(holds, operands))
+        return False
+
+    if any(kernel.family == "normal" for kernel in observation.kernels):
+        return False
+    return observation.exact is None or holds(model.expand(observation.exact))

@@ -1,0 +1,137 @@
+"""A file as numbered rows of entries, before anything is known of what they mean."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import hashlib
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from genelang.data.numbers import Entry
+from genelang.diagnostics import Diagnostic, InputError, Span
+from genelang.syntax.decode import decode
+
+Row = tuple[int, list[Any]]  # its number as an editor or a spreadsheet shows it, and its entries
+
+LARGEST = 2**31  # bytes, once unpacked
+SPACES = " "
+UNSPLIT = ""
+SEPARATORS = ("\t", ";", ",", "|", SPACES, UNSPLIT)  # a text that two of them split means the earlier one
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORD = re.compile(r'"([^"]*)"|(\S+(?: [(\[][^)\]]*[)\]])?)')
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The lines of a text or the rows of a worksheet. `separators` are those that it may have."""
+
+    name: str
+    digest: str
+    span: Span | None
+    lines: list[str] | None = None
+    grid: list[list[Entry]] | None = None
+    separators: tuple[str, ...] = (UNSPLIT,)
+
+    def rows(self, separator: str, first: int = 1, last: int | None = None) -> Iterator[Row]:
+        if self.lines is None:
+            return enumerate((self.grid or [])[first - 1 : last], first)
+        lines = self.lines[first - 1 : last]
+        if separator == SPACES:
+            return enumerate(map(_words, lines), first)
+        return self._records(lines, separator or "\x1f", first)
+
+    def _records(self, lines: list[str], separator: str, first: int) -> Iterator[Row]:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        number = first
+        try:
+            for entries in reader:
+                following = first + reader.line_num
+                if following > number + 1 and _swallows_rows(entries, separator):
+                    # The quotation mark opens nothing, so each of these lines is a row.
+                    for offset, line in enumerate(lines[number - first : following - first]):
+                        yield number + offset, next(csv.reader([line.rstrip("\n")], reader.dialect), [])
+                else:
+                    yield number, entries
+                number = following
+        except csv.Error as error:
+            mend = "look for a quotation mark that is never closed"
+            raise self.error(f"this row cannot be split: {error}", mend, number) from None
+
+    def error(self, cause: str, mend: str = "", row: int | None = None) -> InputError:
+        return InputError(Diagnostic(cause, self.span, mend, f"{self.name}, row {row}" if row else self.name))
+
+
+def _words(line: str) -> list[str]:
+    if '"' in line or "(" in line or "[" in line:
+        return [quoted or bare for quoted, bare in _WORD.findall(line)]
+    return line.split()
+
+
+def _swallows_rows(entries: list[str], separator: str) -> bool:
+    """Whether a quoted entry with line breaks holds as many separators as a whole row."""
+    return any("\n" in entry and entry.count(separator) >= len(entries) - 1 for entry in entries)
+
+
+def shown(path: Path) -> str:
+    """A path as short as the working directory allows."""
+    absolute = Path(os.path.abspath(path))
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
+
+
+def read_sheets(path: Path, sheet: str | None, span: Span | None) -> list[Sheet]:
+    """A text file, the named worksheet, or every visible worksheet that holds anything."""
+    whole = Sheet(shown(path), "", span)
+    try:
+        content = path.read_bytes()
+        whole = Sheet(whole.name, hashlib.sha256(content).hexdigest(), span)
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(LARGEST + 1)
+    except FileNotFoundError:
+        raise whole.error("there is no such file", "a path in a model starts from the model's own folder") from None
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise whole.error(f"the file cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    if len(content) > LARGEST:
+        raise whole.error("the table is larger than 2 GB", "split it, or save a count matrix as AnnData (.h5ad)")
+    if content.startswith(_WORKBOOKS):
+        return _worksheets(whole, content, sheet)
+    text = decode(content)
+    if text is None or "\0" in text:
+        raise whole.error("this is neither a text table nor a workbook", "save it as CSV or .xlsx")
+    lines = io.StringIO(text.lstrip("\ufeff").rstrip("\x1a"), newline=None).readlines()
+    if lines and (declared := re.match(r'"?sep=([^\w"\n])"?\W*$', lines[0], re.IGNORECASE)):
+        return [Sheet(whole.name, whole.digest, span, ["\n", *lines[1:]], separators=(declared[1],))]
+    return [Sheet(whole.name, whole.digest, span, lines, separators=SEPARATORS)]
+
+
+def _worksheets(whole: Sheet, content: bytes, wanted: str | None) -> list[Sheet]:
+    import python_calamine as calamine
+
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = [part.name for part in book.sheets_metadata if part.visible == calamine.SheetVisibleEnum.Visible]
+        if wanted is not None:
+            names = [name for name in book.sheet_names if name.strip().casefold() == wanted.strip().casefold()]
+            if not names:
+                raise whole.error(f'there is no sheet "{wanted}"', "its sheets are: " + ", ".join(book.sheet_names))
+        found = []
+        for name in names:
+            worksheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            rows = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
+            grid = [[_entry(value) for value in row] for row in rows]
+            label = f'{whole.name}, sheet "{name}"' if len(book.sheet_names) > 1 else whole.name
+            found.append(Sheet(label, whole.digest, whole.span, grid=grid))
+    except calamine.CalamineError as error:
+        raise whole.error(f"the workbook cannot be read: {error}", "save it again as .xlsx or CSV") from None
+    return [part for part in found if part.grid] or [whole]
+
+
+def _entry(value: Any) -> Entry:
+    """Dates, truth values and a spreadsheet's errors become the text that it shows."""
+    return float(value) if type(value) in (int, float) else str(getattr(value, "value", value))

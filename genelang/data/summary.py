@@ -1,0 +1,155 @@
+"""What was read: cells by condition and time, and the rows that were left out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genelang.data.cells import Cells, distinct
+from genelang.data.faults import rows_text
+from genelang.model.checked import CheckedModel, level_text
+from genelang.model.parts import Level, Method
+
+_CONDITIONS = 12  # listed in the text
+_TIMES = 20
+
+
+@dataclass(frozen=True)
+class Group:
+    """The fitted or the predicted cells of one condition. `counts` has the cells at each of `times`."""
+
+    condition: Mapping[str, Level]
+    predicted: bool
+    cells: float
+    times: tuple[float, ...]
+    counts: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    reason: str
+    count: int
+    rows: str  # the first of them, in words
+
+
+@dataclass(frozen=True)
+class TableSummary:
+    name: str
+    method: Method
+    traces: bool
+    observations: tuple[str, ...]
+    cells: float
+    predicted: float
+    solves: int  # in one likelihood
+    replicates: tuple[str, ...]
+    groups: tuple[Group, ...]
+    left_out: tuple[LeftOut, ...]
+
+    def lines(self, unit: str | None) -> list[str]:
+        noun = "trace" if self.traces else "cell"
+        held_out = f" and {self.predicted:,.10g} to predict" if self.predicted else ""
+        lines = [f"{self.name}: {_many(self.cells, noun)} to fit{held_out}, observing {', '.join(self.observations)}"]
+        if self.replicates:
+            listed = ", ".join(self.replicates[:_CONDITIONS]) + ", …" * (len(self.replicates) > _CONDITIONS)
+            lines.append(f"  {_many(len(self.replicates), 'replicate')}: {listed}")
+        for group in self.groups[:_CONDITIONS]:
+            labels = [f"{name} = {level_text(level)}" for name, level in group.condition.items()]
+            label = ", ".join(labels + ["predicted"] * group.predicted)
+            if label or group.times:
+                lines.append(f"  {label}{': ' * bool(label)}{_many(group.cells, noun)}{self._when(group, unit)}")
+        if len(self.groups) > _CONDITIONS:
+            lines.append(f"  and {_many(len(self.groups) - _CONDITIONS, 'more condition')}")
+        return lines + [
+            f"  left out, {_many(part.count, 'row')}: {part.reason} ({part.rows})" for part in self.left_out
+        ]
+
+    def _when(self, group: Group, unit: str | None) -> str:
+        times, suffix = group.times, f" {unit}" if unit else ""
+        if len(times) < 2:
+            return f" at t = {times[0]:g}{suffix}" if times else ""
+        if self.traces or len(times) > _TIMES:
+            values = f", {_many(sum(group.counts), 'point')} in all" if self.traces else ""
+            return f" at {len(times):,} times from {times[0]:g} to {times[-1]:g}{suffix}{values}"
+        listed = ", ".join(f"{time:g} ({count:,.10g})" for time, count in zip(times, group.counts, strict=True))
+        return f" at t = {listed}{suffix}"
+
+
+@dataclass(frozen=True)
+class Summary:
+    tables: tuple[TableSummary, ...]
+    time_unit: str | None
+
+    @property
+    def solves(self) -> int:
+        return sum(table.solves for table in self.tables)
+
+    def lines(self) -> list[str]:
+        """For a terminal. A line that belongs to the table above it is indented."""
+        lines = [line for table in self.tables for line in table.lines(self.time_unit)]
+        methods = " and ".join(sorted({table.method.upper() for table in self.tables}))
+        if self.tables:
+            lines.append(f"One likelihood takes {_many(self.solves, 'solve')} of the {methods}.")
+        if self.solves > 50:
+            lines.append(
+                "Each distinct value of a covariate in a rate takes one: round(x, step) lets cells share them."
+            )
+        return lines
+
+    def table(self) -> dict[str, list[Any]]:
+        """Columns with one row for each file, condition and time."""
+        rows = [
+            (
+                table.name,
+                ", ".join(f"{k} = {level_text(v)}" for k, v in group.condition.items()),
+                time,
+                count,
+                group.predicted,
+            )
+            for table in self.tables
+            for group in table.groups
+            for time, count in list(zip(group.times, group.counts, strict=True)) or [(None, group.cells)]
+        ]
+        header = ("file", "condition", "time", "cells", "predicted")
+        return {name: [row[index] for row in rows] for index, name in enumerate(header)}
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def summarise(model: CheckedModel, data: Sequence[Cells]) -> Summary:
+    return Summary(tuple(_table(model, cells) for cells in data), model.time_unit)
+
+
+def _table(model: CheckedModel, cells: Cells) -> TableSummary:
+    fitted, predicted = cells.select(~cells.predicted), cells.select(cells.predicted)
+    groups = [*_groups(model, fitted, predicted=False), *_groups(model, predicted, predicted=True)]
+    return TableSummary(
+        cells.name,
+        cells.method,
+        cells.trace is not None,
+        tuple(cells.observed),
+        fitted.count,
+        predicted.count,
+        sum(not group.predicted for group in groups),
+        () if cells.replicate is None else tuple(np.unique(cells.replicate).tolist()),
+        tuple(groups),
+        tuple(LeftOut(reason, len(rows), rows_text(rows, 3)) for reason, rows in cells.left_out),
+    )
+
+
+def _groups(model: CheckedModel, cells: Cells, predicted: bool) -> list[Group]:
+    found = []
+    for condition, rows in cells.groups(model.conditions):
+        part, times, counts = cells.select(rows), [], []
+        if part.time is not None:
+            first, group = distinct([part.time], len(part))
+            times, counts = part.time[first].tolist(), np.bincount(group, part.weight).tolist()
+        found.append(Group(condition, predicted, part.count, tuple(times), tuple(counts)))
+    return found
+
+
+def _many(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,192 @@
+"""A table's columns, without the rows that are no part of it."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from genelang.data.header import Layout, Wanted, filled, find_layout, is_comment
+from genelang.data.numbers import Entry, Notation, is_number, text_of
+from genelang.data.sheets import SPACES, Row, read_sheets
+from genelang.diagnostics import Diagnostic, InputError, Span
+
+SUMMARY = re.compile(
+    r"(.* )?((sub)?totals?|sum|summe|gesamt|mean|mittelwert|average|avg|median|sd|sem|std|stdev|min|max)( .*|:)?", re.I
+)
+_LABELS = 3  # a row of totals has its label in one of the first columns
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Row i holds `entries[codes[i]]`, so each distinct entry is read once."""
+
+    entries: Sequence[Entry]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> Column:
+        index = {entry: code for code, entry in enumerate(dict.fromkeys(entries))}
+        return cls(list(index), np.fromiter(map(index.__getitem__, entries), np.int32, len(entries)))
+
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """Objects, so that one long remark does not widen every row."""
+        return np.array([text_of(entry) for entry in self.entries], object)[self.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    digest: str
+    names: Sequence[str]
+    columns: Mapping[int, Column]  # the wanted ones, by position
+    row: np.ndarray
+    notation: Notation
+    left_out: tuple[tuple[str, np.ndarray], ...] = ()
+
+    def without(self, dropped: np.ndarray, reason: str) -> Table:
+        if not dropped.any():
+            return self
+        columns = {at: Column(column.entries, column.codes[~dropped]) for at, column in self.columns.items()}
+        left_out = (*self.left_out, (reason, self.row[dropped]))
+        return replace(self, columns=columns, row=self.row[~dropped], left_out=left_out)
+
+    def label(self, position: int) -> str:
+        """A column's name, with its position where several share it."""
+        name = self.names[position]
+        return name if self.names.count(name) == 1 else f"{name} (no. {position + 1})".strip()
+
+
+def read_table(path: Path, wanted: Wanted, span: Span | None, sheet: str | None = None) -> Table:
+    layout = find_layout(read_sheets(path, sheet, span), wanted)
+    names = layout.names
+    kept = [at for at, name in enumerate(names) if at < _LABELS or wanted.named(name) or wanted.matched(name)]
+    entries: dict[int, list[Entry]] = {position: [] for position in kept}
+    numbers: list[int] = []
+    left_out: dict[str, list[int]] = {}
+    rows = body_rows(layout, left_out)
+    while chunk := list(islice(rows, 500)):
+        numbers += [number for number, _ in chunk]
+        for position, column in entries.items():
+            column += [row[position] for _, row in chunk]
+    columns = {position: Column.of(column) for position, column in entries.items()}
+    reasons = tuple((reason, np.array(rows)) for reason, rows in left_out.items())
+    table = Table(
+        layout.sheet.name, layout.sheet.digest, names, columns, np.array(numbers, int), layout.notation, reasons
+    )
+    return table.without(_summaries(table), "a total or other summary")
+
+
+def body_rows(layout: Layout, left_out: dict[str, list[int]]) -> Iterator[Row]:
+    """The rows under the header, each as wide as it. Comments, repeated headers and closing notes go to `left_out`."""
+    width, names = len(layout.names), [name.casefold() for name in layout.names]
+    # Where every row begins with #, as in #1 and #2, that is its label.
+    labelled = all(is_comment(row) for _, row in layout.rows() if filled(row))
+    notes: list[Row] = []  # rows of words, which are notes if no other row follows
+    previous = layout.first - 1
+    for number, row in layout.rows():
+        usual = len(row) == width and _numeric_end(row) and (row[0].__class__ is float or "#" not in row[0])
+        if not usual or (row[-1] == layout.names[-1] and row[0] == layout.names[0]):
+            present = filled(row)
+            if not present:
+                continue
+            if is_comment(row) and not labelled:
+                left_out.setdefault("a comment", []).append(number)
+                continue
+            texts = [str(entry).strip('\ufeff" ').casefold() for entry in present]
+            if texts == filled(names) and not all(map(is_number, texts)):
+                left_out.setdefault("the header again", []).append(number)
+                continue
+            prose = notes or number > previous + 1 or (len(present) == 1 and " " in texts[0]) or " " in texts[0]
+            if prose and any(map(text_of, present)) and not any(map(is_number, present)):
+                notes.append((number, row))
+                continue
+            row = _fitted(layout, number, row)
+        if notes:
+            yield from ((at, _fitted(layout, at, words)) for at, words in notes)
+            notes = []
+        previous = number
+        yield number, row
+    if notes:
+        left_out["a note under the table"] = [number for number, _ in notes]
+
+
+def _numeric_end(row: list[Any]) -> bool:
+    """A quick sign of a row of data: it begins or ends with a number."""
+    return row[-1].__class__ is float or row[-1].isdigit() or row[0].__class__ is float or row[0][:1].isdigit()
+
+
+def _fitted(layout: Layout, number: int, row: list[Any]) -> list[Any]:
+    width = len(layout.names)
+    if filled(row[width:]) or (layout.separator == SPACES and len(row) < width):
+        mend = {
+            SPACES: "between aligned columns, write NA for a missing value and put quotes around a text with spaces",
+            ",": "a comma within a number or a text needs quotes around it; or save the table with semicolons",
+        }.get(layout.separator, "give each column a name in the header")
+        cause = f"this row has {len(row)} entries, but the table has {width} columns"
+        raise layout.sheet.error(cause, mend, number)
+    return row[:width] + [""] * (width - len(row))
+
+
+def _summaries(table: Table) -> np.ndarray:
+    """Rows labelled Total, Mean and the like: in a column that has no other words, or once each at the end."""
+    found = np.zeros(len(table.row), bool)
+    for position in range(min(_LABELS, len(table.names))):
+        column = table.columns[position]
+        words = {
+            code: entry for code, entry in enumerate(column.entries) if isinstance(entry, str) and entry[-1:] > "9"
+        }
+        labels = [
+            code for code, word in words.items() if SUMMARY.fullmatch(word.strip()) and not re.search(r"\d", word)
+        ]
+        if not labels:
+            continue
+        marked = np.isin(column.codes, labels)
+        others = [entry for code, entry in enumerate(column.entries) if code not in labels and text_of(entry)]
+        if all(map(is_number, others)) and 2 * marked.sum() < len(marked):
+            found |= marked
+        else:
+            once = marked & (np.bincount(column.codes)[column.codes] == 1)
+            found |= np.logical_and.accumulate(once[::-1])[::-1]
+    return found
+
+
+def frame_table(frame: Any, wanted: Wanted, name: str = "the data frame") -> Table:
+    """A pandas or Polars frame, or a mapping of names to arrays. Its rows count from 0."""
+    if any(getattr(getattr(frame, "index", None), "names", ())):
+        frame = frame.reset_index(allow_duplicates=True)
+    if hasattr(frame, "items"):
+        series = list(frame.items())
+    elif hasattr(frame, "get_columns"):
+        series = [(column.name, column) for column in frame.get_columns()]
+    else:
+        raise InputError(Diagnostic(f"data must be a path or a pandas or Polars DataFrame, not {type(frame).__name__}"))
+    if len({len(values) for _, values in series}) != 1:
+        raise InputError(Diagnostic("the table needs columns, all of one length", place=name))
+    names = [str(label).strip() if wanted.header else f"c{at + 1}" for at, (label, _) in enumerate(series)]
+    columns, digest = {}, hashlib.sha256()
+    for position, label in enumerate(names):
+        if wanted.named(label) or wanted.matched(label):
+            column = columns[position] = _frame_column(series[position][1])
+            digest.update(repr((label, column.entries)).encode() + column.codes.tobytes())
+    return Table(name, digest.hexdigest(), names, columns, np.arange(len(series[0][1])), Notation())
+
+
+def _frame_column(series: Any) -> Column:
+    values = np.asarray(series)
+    if values.dtype.kind in "iuf":
+        levels, codes = np.unique(values, return_inverse=True)
+        # Single precision goes by way of its digits, so that 0.2 stays 0.2.
+        return Column((levels.astype(str) if values.dtype == np.float32 else levels).astype(float).tolist(), codes)
+    absent = ("None", "<NA>", "NaT")
+    return Column.of(
+        [value if type(value) is float else "" if str(value) in absent else str(value) for value in values]
+    )

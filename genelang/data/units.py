@@ -1,0 +1,59 @@
+"""Units of time: those that headers state, and conversion to the model's."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from genelang.data.numbers import tidy
+from genelang.model.parts import SECONDS
+
+_MILLISECONDS = {"ms": 1.0} | {unit: 1000 * seconds for unit, seconds in SECONDS.items()}
+_SPELLINGS = {
+    "ms": "ms msec msecs millisecond milliseconds",
+    "s": "s sec secs second seconds",
+    "min": "min mins minute minutes minuten",
+    "h": "h hr hrs hour hours hpf hpi",
+    "d": "d day days",
+    "µs": "us μs usec microsecond microseconds",
+    "weeks": "wk week weeks",
+    "frames": "frame frames",
+}
+_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
+
+def unit_named(word: str) -> str | None:
+    return _UNITS.get(word.strip("()[]. ").casefold())
+
+
+def stated_unit(header: str) -> str | None:
+    """The unit in `Time (h)`, `time_min`, `timeSec`, `30 s` or `hours`."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))
+    bracketed = re.findall(r"[(\[]\s*(?:in )?([^\W\d_]+)", header)
+    # A lone or leading letter is a name, as in `d` and `H_time`, unless a number stands before it.
+    last = words[-1:] if len(words) > 1 or re.search(r"\d[\W_]*[^\W\d_]", header) else []
+    spelled = [word for word in words if len(word) > 3 or len(words) == 1 < len(word)]
+    found = next(filter(None, map(unit_named, [*bracketed, *last, *spelled])), None)
+    return None if found == "frames" and not bracketed else found
+
+
+def unit_fault(header: str, written: str | None, unit: str | None, line: str) -> tuple[str, str] | None:
+    """The cause and mend where a header's unit is not the one that `line` reads it in.
+
+    `written` is the unit after `in`, and `unit` the model's.
+    """
+    stated, assumed = stated_unit(header), written or unit
+    if stated is None or assumed is None or stated == assumed or (written and stated not in _MILLISECONDS):
+        return None
+    cause = f"the header says that these times are in {stated}, but "
+    cause += f"they are read in {written}" if written else f"the model's time is in {unit}"
+    if stated in _MILLISECONDS:
+        return cause, f"write: {line} in {stated}"
+    return cause, f"convert them and name the unit of the result, as in: {line} * 0.5 in {unit}"
+
+
+def convert(times: np.ndarray, source: str | None, target: str | None) -> np.ndarray:
+    if source is None or target is None or source == target:
+        return times
+    return tidy(times * _MILLISECONDS[source] / _MILLISECONDS[target])

@@ -1,0 +1,80 @@
+"""The wide layout: one column for each trace, or for each sample of cells."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from genelang.data.columns import Columns
+from genelang.data.header import pattern_of
+from genelang.data.table import SUMMARY
+from genelang.data.units import convert, stated_unit, unit_fault
+from genelang.model.parts import Binding
+
+_NUMBER = re.compile(r"(?:(?<![^\W_])[-−])?(?:\d+(?:[.,]\d+)?|(?<!\w)\.\d+)(?:[eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Series:
+    """The columns of one trace or sample, by observation. `key` is the text that the wildcards stand for."""
+
+    key: str
+    positions: dict[str, int]
+
+    @property
+    def position(self) -> int:
+        return next(iter(self.positions.values()))
+
+
+def find_series(columns: Columns, bindings: Mapping[str, Binding]) -> list[Series]:
+    """Columns of different observations belong together where their wildcards stand for the same text."""
+    found: dict[tuple[str, int], Series] = {}
+    used = set(columns.positions.values())
+    # The most particular pattern chooses first, so that "*" takes what "red *" leaves.
+    for name, binding in sorted(bindings.items(), key=lambda item: -len(item[1].columns or "")):
+        pattern, seen = pattern_of(binding.columns or ""), Counter[str]()
+        for position, header in enumerate(columns.table.names):
+            if header and position not in used and (match := pattern.fullmatch(header)):
+                key = " ".join(match.groups()).strip().casefold()
+                if SUMMARY.fullmatch(key) and not _NUMBER.search(key):
+                    mend = "remove the column, or write a pattern that leaves it out"
+                    columns.faults.add("this column is a summary of others", mend, binding.span, column=header)
+                seen[key] += 1
+                used.add(position)
+                found.setdefault((key, seen[key]), Series(key, {})).positions[name] = position
+        if not seen:
+            columns.faults.add(f'no column matches "{binding.columns}"', columns.listing(), binding.span)
+    return list(found.values())
+
+
+def header_numbers(columns: Columns, series: list[Series], name: str, binding: Binding, unit: str | None) -> np.ndarray:
+    """The number in the header of each series; times are in the model's `unit`."""
+    headers = [columns.table.names[part.position] for part in series]
+    texts = []
+    for part, header in zip(series, headers, strict=True):
+        found = _NUMBER.findall(header)
+        found = found if len(found) == 1 else _NUMBER.findall(part.key)
+        if len(found) != 1:
+            cause = f"this header must hold one number, to give {name} its value"
+            mend = 'rename it, or write a pattern whose * stands for the number alone, as in "day 1, * min"'
+            columns.faults.add(cause, mend, binding.span, column=header)
+        texts.append(found[0] if len(found) == 1 else "")
+    values, faults = columns.table.notation.read(texts)
+    for index, (cause, mend) in faults.items():
+        columns.faults.add(cause, mend, binding.span, column=headers[index])
+    if name != "t":
+        return values
+    if binding.unit and not unit:
+        columns.faults.add("the model has no unit of time to convert to", f"add the line: time in {binding.unit}")
+    # With `in`, headers such as 30 s and 2 min may each have their own unit.
+    mixed = binding.unit and len(set(map(stated_unit, headers)) - {None}) > 1
+    for index, header in enumerate(headers):
+        written = stated_unit(header) if mixed and unit_fault(header, binding.unit, unit, "") else binding.unit
+        if fault := unit_fault(header, written, unit, "t = header"):
+            columns.faults.add(*fault, binding.span, column=header)
+        values[index] = convert(values[index : index + 1], written, unit)[0]
+    return values

@@ -1,0 +1,94 @@
+"""The same work on the local cores or on a Dask cluster whose workers share no disk with us."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import partial
+from importlib.metadata import version
+from itertools import islice
+from typing import Any, TypeVar
+
+from genelang.diagnostics import AccuracyError, Diagnostic, InputError
+from genelang.inference.parallel import as_finished, use_cores
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CONNECTING = 15  # seconds
+_AHEAD = 4  # tasks in flight for each worker thread
+
+
+def distribute(
+    function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], scheduler: str | None = None
+) -> Generator[tuple[int, Result], None, None]:
+    """Each item's index and `function(shared, item)`, as they finish. Closing the generator cancels the rest.
+
+    `function` stands at the top of a module, and changes nothing in `shared`. A checked model that has been through
+    `load_data` carries its includes and input tables with it. The work of a worker that dies is done again by another.
+    """
+    if scheduler is None:
+        yield from as_finished(partial(function, shared), items)
+        return
+    with closing(_connect(scheduler)) as client:
+        yield from _on_cluster(client, function, shared, items)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        mend = 'install it: pip install "genelang[cluster]"'
+        raise InputError(Diagnostic("a cluster needs dask.distributed", mend=mend, place="--scheduler")) from None
+    try:
+        return Client(address, timeout=CONNECTING, set_as_default=False)
+    except (OSError, ValueError) as error:
+        mend = "start one with `dask scheduler`, and give the address that it prints, such as tcp://10.0.0.5:8786"
+        raise InputError(Diagnostic(f"no Dask scheduler answers: {error}", mend=mend, place=address)) from None
+
+
+def _on_cluster(
+    client: Any, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+) -> Generator[tuple[int, Result], None, None]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker, as_completed
+
+    # Dask is handed bytes, since it would take containers apart. A task's result, unlike scattered data, is made
+    # again when the worker that held it dies.
+    common = client.submit(_unpack, pickle.dumps((function, shared)), version("genelang"), pure=False)
+    waiting, running = iter(range(len(items))), as_completed(loop=client.loop)
+
+    def top_up() -> None:
+        room = _AHEAD * max(2, sum(client.nthreads().values())) - running.count()
+        for index in islice(waiting, max(0, room)):
+            running.add(client.submit(_task, common, index, pickle.dumps(items[index]), pure=False))
+
+    try:
+        top_up()
+        for future in running:
+            yield future.result()
+            top_up()
+    except KilledWorker:
+        mend = "the workers' logs say why; most often they need more memory"
+        raise AccuracyError(Diagnostic("several workers in turn died on the same task", mend=mend)) from None
+    except (CancelledError, OSError):
+        raise AccuracyError(Diagnostic("the connection to the Dask scheduler was lost")) from None
+    except ModuleNotFoundError as error:
+        mend = "install the same version of genelang on every worker"
+        raise InputError(Diagnostic(f"a worker lacks the package {error.name}", mend=mend)) from None
+
+
+def _unpack(packed: bytes, expected: str) -> Any:
+    if (installed := version("genelang")) != expected:
+        cause = f"a worker has genelang {installed}, and this machine {expected}"
+        raise InputError(Diagnostic(cause, mend="install the same version everywhere"))
+    return pickle.loads(packed)
+
+
+def _task(common: tuple[Callable[[Any, Any], Result], Any], index: int, item: bytes) -> tuple[int, Result]:
+    function, shared = common
+    with use_cores(1):
+        return index, function(shared, pickle.loads(item))
