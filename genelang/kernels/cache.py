@@ -1,0 +1,76 @@
+"""Compiled code on disk, one file for each function, signature and processor, named by content.
+
+Numba's own cache lies beside the source, goes stale when a helper in another file changes, and shares an index
+between processes. This one needs no index and no lock: a file is written under another name and then renamed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import pickle
+import re
+import sys
+import uuid
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+_PACKAGES = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (genelang\.(?:kernels|symbolic)\.[\w.]+) import", re.MULTILINE)
+
+
+def folder() -> Path:
+    return Path(os.environ.get("GENELANG_CACHE") or platformdirs.user_cache_dir("genelang"))
+
+
+def fingerprint(source: str) -> str:
+    """A hash of the source and of every kernel or symbolic module that it imports, directly or not."""
+    parts = [source, *map(module_fingerprint, _IMPORT.findall(source))]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+@cache
+def module_fingerprint(module: str) -> str:
+    return fingerprint(_PACKAGES.joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8"))
+
+
+class ContentCache(NullCache):
+    """A file that is missing, damaged or cannot be written costs a compilation and nothing else."""
+
+    def __init__(self, name: str, content: str) -> None:
+        self.name, self.content = name, content
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        key = (self.content, str(signature), codegen.magic_tuple(), numba.__version__, sys.version)
+        return folder() / f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.bin"
+
+    def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
+        try:
+            stored = self._path(sig, target_context.codegen()).read_bytes()
+        except OSError:
+            return None
+        if hashlib.sha256(stored[32:]).digest() != stored[:32]:
+            return None
+        target_context.refresh()
+        return CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))
+
+    def save_overload(self, sig: Any, cres: CompileResult) -> None:
+        if cres.library.has_dynamic_globals:
+            raise TypeError(f"{self.name} holds addresses of this process and cannot be cached")
+        path, payload = self._path(sig, cres.codegen), dumps(cres._reduce())
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
