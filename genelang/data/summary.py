@@ -27,6 +27,10 @@ class Group:
     times: tuple[float, ...]
     counts: tuple[float, ...]
 
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{name} = {level_text(level)}" for name, level in self.condition.items())
+
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -56,8 +60,7 @@ class TableSummary:
             listed = ", ".join(self.replicates[:_CONDITIONS]) + ", …" * (len(self.replicates) > _CONDITIONS)
             lines.append(f"  {_many(len(self.replicates), 'replicate')}: {listed}")
         for group in self.groups[:_CONDITIONS]:
-            labels = [f"{name} = {level_text(level)}" for name, level in group.condition.items()]
-            label = ", ".join(labels + ["predicted"] * group.predicted)
+            label = ", ".join(filter(None, [group.label, "predicted" * group.predicted]))
             if label or group.times:
                 lines.append(f"  {label}{': ' * bool(label)}{_many(group.cells, noun)}{self._when(group, unit)}")
         if len(self.groups) > _CONDITIONS:
@@ -100,18 +103,11 @@ class Summary:
 
     def table(self) -> dict[str, list[Any]]:
         """Columns with one row for each file, condition and time."""
-        rows = [
-            (
-                table.name,
-                ", ".join(f"{k} = {level_text(v)}" for k, v in group.condition.items()),
-                time,
-                count,
-                group.predicted,
-            )
-            for table in self.tables
-            for group in table.groups
-            for time, count in list(zip(group.times, group.counts, strict=True)) or [(None, group.cells)]
-        ]
+        rows: list[tuple[Any, ...]] = []
+        for table in self.tables:
+            for group in table.groups:
+                counts = zip(group.times or [None], group.counts or [group.cells], strict=True)
+                rows += [(table.name, group.label, time, count, group.predicted) for time, count in counts]
         header = ("file", "condition", "time", "cells", "predicted")
         return {name: [row[index] for row in rows] for index, name in enumerate(header)}
 
