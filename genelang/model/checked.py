@@ -78,6 +78,7 @@ class CheckedModel:
     interventions: tuple[Intervention, ...]
     observations: tuple[Observation, ...]
     data: tuple[DataBlock, ...]
+    folder: Path = Path()  # where the paths of a model without a file begin
 
     @cached_property
     def counted(self) -> tuple[str, ...]:

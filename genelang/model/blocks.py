@@ -1,0 +1,88 @@
+"""Data blocks, as far as they can be checked without opening the data."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from genelang.model.formulas import read_unit
+from genelang.model.gather import locate
+from genelang.model.parts import Binding, DataBlock
+from genelang.model.resolve import COLUMNS, Resolver
+from genelang.model.scope import Scope, Type
+from genelang.syntax import tree as ast
+from genelang.syntax.hints import suggest
+
+ROLES = ("t", "trace", "weight", "replicate")
+
+
+def read_blocks(scope: Scope, nodes: list[ast.Data], files: tuple[Path, ...]) -> tuple[DataBlock, ...]:
+    """`files`, from --data, take the places of the blocks' own in order."""
+    blocks = [_block(scope, node) for node in nodes]
+    paths = [Path(os.path.realpath(file)) for file in files]
+    if not blocks:
+        return tuple(DataBlock(path, {}, None) for path in paths)
+    if paths and len(paths) != len(blocks):
+        cause = f"the model has {len(blocks)} data block{'s' * (len(blocks) > 1)}, and --data names {len(paths)}"
+        scope.error(cause, blocks[-1].span, "give --data once for each block, in their order")
+    return tuple(replace(block, path=path) for block, path in zip(blocks, paths, strict=False)) or tuple(blocks)
+
+
+def _block(scope: Scope, node: ast.Data) -> DataBlock:
+    read = Resolver(scope, "a column", COLUMNS).read
+    filters: dict[str, list[Binding]] = {"where": [], "predict": []}
+    bindings: dict[str, Binding] = {}
+    options: dict[str, Any] = {}
+    seen: dict[tuple[type, str], ast.Binding | ast.Option] = {}
+    for line in node.lines:
+        key = line.name.name if isinstance(line, ast.Binding) else line.keyword
+        if isinstance(line, ast.Option) and key in filters:
+            filters[key].append(Binding(line.span, read(line.value, "condition")))
+        elif (first := seen.setdefault((type(line), key), line)) is not line:
+            scope.error(
+                f"this block has two lines for {key}", line.span, "remove one", (first.span, "the other is here")
+            )
+        elif isinstance(line, ast.Binding):
+            bindings[key] = _binding(scope, line)
+        elif isinstance(line.value, ast.Literal):
+            options[key] = line.value.value
+    wide = any(binding.columns is not None for binding in bindings.values())
+    by_header = [binding for binding in bindings.values() if binding.value is None and binding.columns is None]
+    if by_header and not wide and not scope.unread("columns"):
+        mend = 'add a line such as R = columns "*"; a column called header is written `header`'
+        scope.error("header needs a line with columns", by_header[0].span, mend)
+    if using := seen.get((ast.Option, "using")):
+        if options["using"] not in ("fsp", "lna"):
+            scope.error(f"there is no method {options['using']}", using.span, "write using fsp or using lna")
+        elif options["using"] == "fsp" and ("trace" in bindings or (wide and not by_header)):
+            scope.error("traces are scored by lna, and cannot use fsp", using.span, "remove this line")
+    path = locate(str(node.file.value), node.span, scope.folder)
+    where, predict = tuple(filters["where"]), tuple(filters["predict"])
+    sheet, header = options.get("sheet"), "no" not in options
+    return DataBlock(path, bindings, node.file.span, where, predict, sheet, header, options.get("using"))
+
+
+def _binding(scope: Scope, line: ast.Binding) -> Binding:
+    name = line.name.name
+    observed = scope.named("observe") or scope.named("species")
+    bindable = [*observed, *scope.named("covariate"), *ROLES]
+    if name not in bindable and not scope.unread(name):
+        near = "t" if name.lower() == "time" else suggest(name, bindable)
+        what = scope.symbols.get(name) or name
+        mend = f"did you mean {near}?" if near else "the left side is one of " + ", ".join(bindable[-30:])
+        scope.error(f"{what} is not an observation or a covariate, so no column can give it", line.name.span, mend)
+    elif line.columns is not None and name not in observed and not scope.unread(name):
+        scope.error("only an observation can be read from several columns", line.span)
+    elif line.value is None and line.columns is None and name in observed:
+        scope.error("an observation cannot be read from the header", line.span, "for a column, write `header`")
+    if line.unit and name != "t":
+        scope.error("only the time takes a unit", line.unit.span, "to convert a column, multiply it by a number")
+    value = None
+    if line.value:
+        resolver = Resolver(scope, "a column", COLUMNS)
+        is_text = name in ("trace", "replicate") or (name in scope.symbols and scope.symbols[name].type != "number")
+        wanted: Type = "any" if is_text else "number"
+        value = resolver.read(line.value, wanted)
+    return Binding(line.span, value, line.columns, read_unit(scope, line.unit) if name == "t" else None)

@@ -1,0 +1,61 @@
+"""Checks a distribution wherever one stands: a prior, a start, a burst, a noise or an observation."""
+
+from __future__ import annotations
+
+import math
+
+from genelang.model.parts import Distribution
+from genelang.model.resolve import Resolver
+from genelang.model.vocabulary import FAMILIES, PRIORS
+from genelang.syntax import tree as ast
+from genelang.syntax.hints import suggest
+
+
+def read_distribution(resolver: Resolver, call: ast.Call, families: tuple[str, ...]) -> Distribution | None:
+    scope, family = resolver.scope, call.function.name
+    if family not in families:
+        near = None if family in FAMILIES else suggest(family, families)
+        mend = f"did you mean {near}?" if near else "use " + " or ".join(families)
+        scope.error(f"{resolver.subject} cannot be drawn from {family}", call.function.span, mend)
+        return None
+    given = {argument.key.name: argument.value for argument in call.arguments if argument.key and not argument.unit}
+    form = next((form for form in FAMILIES[family] if set(form) == set(given)), None)
+    if form is None or len(given) != len(call.arguments):
+        unnamed = any(argument.key is None for argument in call.arguments)
+        cause = "a distribution names its arguments" if unnamed else f"{family} does not take these arguments"
+        forms = (", ".join(f"{key} = ..." for key in form) for form in FAMILIES[family])
+        scope.error(cause, call.span, "write " + " or ".join(f"{family}({form})" for form in forms))
+        return None
+    arguments = {key: resolver.read(given[key]) for key in form}
+    for key, expr in arguments.items():
+        value = scope.value(expr)
+        if value is not None and (needed := _requirement(family, key, value, prior=families == PRIORS)):
+            scope.error(f"{key} must be {needed}, and is {value:g}", given[key].span)
+            return None
+    return Distribution(family, arguments)
+
+
+def _requirement(family: str, key: str, value: float, prior: bool) -> str | None:
+    """What an argument must be, if it is not."""
+    if not math.isfinite(value):
+        return "finite"
+    if family == "uniform" or (family, key) == ("normal", "mean"):
+        return None
+    if key == "p":
+        return None if 0 <= value <= 1 else "between 0 and 1"
+    if key == "n":
+        return None if value >= 0 and is_whole(value) else "a whole number"
+    if prior or key == "decay":
+        return None if value > 0 else "positive"
+    return None if value >= 0 else "zero or more"
+
+
+def is_whole(value: float) -> bool:
+    """To within rounding error, so that 0.29 * 100 counts as 29."""
+    return math.isfinite(value) and abs(value - round(value)) <= 1e-9 * max(1.0, abs(value))
+
+
+def support(family: str, arguments: dict[str, float]) -> tuple[float, float]:
+    if "low" in arguments:
+        return arguments["low"], arguments["high"]
+    return {"normal": (-math.inf, math.inf), "beta": (0.0, 1.0)}.get(family, (0.0, math.inf))

@@ -1,0 +1,152 @@
+"""Lets and inputs, and the order in which declarations that read each other are checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, cast
+
+from genelang.model.expression import Expr
+from genelang.model.gather import locate
+from genelang.model.parts import SECONDS, Definition, Input, Table, TableFile
+from genelang.model.resolve import ANYTHING, COLUMNS, SIGNAL, STATIC, Resolver
+from genelang.model.scope import UNKNOWN, Scope
+from genelang.model.vocabulary import COLUMN_FUNCTIONS, FUNCTIONS, TABLES
+from genelang.syntax import tree as ast
+
+_FILE_FORM = '("erk.csv", t = minutes, value = pERK)'
+
+
+def _table_call(node: ast.Declaration) -> ast.Call | None:
+    value = node.value if isinstance(node, ast.Formula) and node.keyword == "input" else None
+    return value if isinstance(value, ast.Call) and value.function.name in TABLES else None
+
+
+def _file_of(call: ast.Call) -> str | None:
+    first = call.arguments[0] if call.arguments else None
+    is_text = first and not (first.key or first.at) and isinstance(first.value, ast.Literal)
+    return value if is_text and isinstance(value := cast(Any, first).value.value, str) else None
+
+
+def mentions(scope: Scope, *parts: Any) -> list[str]:
+    """The declared names that parts of the tree read, and "t". A function is not the name that it is spelled like."""
+    found = []
+    for word in ast.words(*parts):
+        symbol = scope.symbols.get(word.name)
+        if word.name == "t" or (symbol and (not word.called or symbol.kind == "input")):
+            found.append(word.name)
+    return list(dict.fromkeys(found))
+
+
+def needs(scope: Scope, node: ast.Declaration) -> list[str]:
+    """The names that a declaration reads. The columns of a file are not among them."""
+    call = _table_call(node)
+    if call and _file_of(call) is not None:
+        return []
+    return mentions(scope, *(part for key, part in vars(node).items() if key not in ("name", "states", "becomes")))
+
+
+def in_order(scope: Scope) -> Iterator[ast.Declaration]:
+    """Constants, lets and inputs, each after those that it reads. Those in a circle are reported and left out."""
+    nodes = {name: scope.symbols[name].declaration for name in scope.named("const", "let", "input")}
+    graph = {name: [other for other in needs(scope, node) if other in nodes] for name, node in nodes.items()}
+    while True:
+        try:
+            order = list(TopologicalSorter(graph).static_order())
+            break
+        except CycleError as error:
+            circle = error.args[1][::-1]
+            shown = " needs ".join(circle if len(circle) < 10 else [*circle[:3], "...", circle[-1]])
+            related = [(nodes[name].name.span, f"{name} is declared here") for name in circle[1:-1][:3]]
+            cause = f"{circle[0]} is defined in a circle: {shown}"
+            scope.error(cause, nodes[circle[0]].name.span, "write one of them without the others", *related)
+            for name in circle:
+                graph[name] = []
+                scope.symbols[name].inline, scope.symbols[name].type = UNKNOWN, "any"
+    return (nodes[name] for name in order if scope.symbols[name].inline is None)
+
+
+def behind(scope: Scope, node: ast.Node) -> frozenset[str]:
+    """What an expression reads as written, directly or through lets, apart from constants and choices."""
+    found: set[str] = set()
+    for name in mentions(scope, node):
+        kind = "t" if name == "t" else scope.symbols[name].kind
+        if kind == "let":
+            found |= scope.symbols[name].reads
+        elif kind in ANYTHING - STATIC:
+            found.add(name)
+    return frozenset(found)
+
+
+def read_definition(scope: Scope, node: ast.Formula) -> Definition | None:
+    """A let that names a condition is written out where it is read, so that every Definition is a number."""
+    name, resolver = node.name.name, Resolver(scope, "a let", ANYTHING)
+    symbol = scope.symbols[name]
+    expr, symbol.type = resolver.typed(node.value)
+    expr = resolver.bounded(expr, node.value.span)
+    symbol.reads = behind(scope, node.value)
+    if symbol.type != "number" or expr == UNKNOWN:
+        symbol.inline = expr
+        return None
+    scope.bodies[name] = expr
+    if (value := scope.value(expr)) is not None:
+        scope.numbers[name] = value
+        if scope.settled(expr) is None:
+            scope.freed.add(name)
+    return Definition(name, expr, node.name.span)
+
+
+def read_input(scope: Scope, node: ast.Formula) -> Input:
+    name = node.name.name
+    if name in (*FUNCTIONS, *COLUMN_FUNCTIONS, *TABLES):
+        scope.error(f"an input cannot be called {name}, which is a built-in function", node.name.span, "rename it")
+    call = _table_call(node)
+    if call is None:
+        scope.bodies[name] = Resolver(scope, "an input", SIGNAL).read(node.value)
+        return Input(name, scope.bodies[name], node.name.span)
+    file = _file_of(call)
+    table = _listed_table(scope, call) if file is None else _file_table(scope, call, file)
+    return Input(name, table, node.name.span)
+
+
+def _listed_table(scope: Scope, call: ast.Call) -> Table | Expr:
+    kind: Any = call.function.name
+    if not call.arguments or any(argument.at is None for argument in call.arguments):
+        mend = f"write {kind}(0: 0, 10: 1) or {kind}{_FILE_FORM}"
+        return scope.error("a table lists pairs of time: value, or names a file", call.span, mend)
+    if kind == "smooth" and len(call.arguments) < 2:
+        return scope.error("a smooth curve needs two points or more", call.span)
+    read = Resolver(scope, "a point of a table", STATIC).read
+    return Table(kind, tuple((read(knot.at), read(knot.value)) for knot in call.arguments if knot.at))
+
+
+def _file_table(scope: Scope, call: ast.Call, file: str) -> Table | Expr:
+    kind: Any = call.function.name
+    given = {argument.key.name: argument for argument in call.arguments if argument.key}
+    if len(given) != len(call.arguments) - 1 or not {"t", "value"} <= given.keys() <= {"t", "value", "where"}:
+        cause = "a table from a file takes t, value and optionally where"
+        return scope.error(cause, call.span, f"write {kind}{_FILE_FORM}")
+    for key, argument in given.items():
+        if argument.unit and key != "t":
+            scope.error("only a time takes a unit", argument.unit.span)
+    read = Resolver(scope, "a column", COLUMNS).read
+    where = read(given["where"].value, "condition") if "where" in given else None
+    path, unit = locate(file, call.span, scope.folder), read_unit(scope, given["t"].unit)
+    return Table(kind, file=TableFile(path, read(given["t"].value), read(given["value"].value), unit, where, call.span))
+
+
+def known_unit(scope: Scope, word: ast.Word) -> str | None:
+    if word.name in SECONDS:
+        return word.name
+    near = next((unit for unit in SECONDS if word.name.lower().startswith(unit) and word.name != "ms"), None)
+    mend = f"did you mean {near}?" if near else "the units are s, min, h and d"
+    scope.error(f"{word.name} is not a unit of time", word.span, mend)
+    return None
+
+
+def read_unit(scope: Scope, word: ast.Word | None) -> str | None:
+    """The unit after `in`, from which a column is converted."""
+    unit = word and (word.name if word.name == "ms" else known_unit(scope, word))
+    if word and unit and scope.time_unit is None and not scope.unread("time"):
+        scope.error("the model has no unit of time to convert to", word.span, "add a line such as: time in min")
+    return unit

@@ -1,0 +1,95 @@
+"""Checked expressions and reactions, written in the language."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from genelang.model.expression import COMPARISONS, TIME, Apply, Expr, Name, Number, Signal, Text, Time
+from genelang.model.parts import Distribution, Level, Reaction
+
+# How tightly each form binds.
+_IF, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(10)
+
+
+def number_text(value: float) -> str:
+    """The shortest spelling that reads back as the same number."""
+    if value == math.pi:
+        return "pi"
+    digits, _, exponent = repr(float(value) + 0.0).partition("e")
+    return digits.removesuffix(".0") + (f"e{int(exponent)}" if exponent else "")
+
+
+def literal_text(value: Level) -> str:
+    if not isinstance(value, str):
+        return number_text(value)
+    return f'"{value}"'
+
+
+def expression_text(expr: Expr) -> str:
+    return _text(expr, _IF)
+
+
+def _text(expr: Expr, needed: int) -> str:
+    text, binding = _form(expr)
+    return text if binding >= needed else f"({text})"
+
+
+def _form(expr: Expr) -> tuple[str, int]:
+    match expr:
+        case Number(value):
+            return number_text(value), _SIGN if value < 0 else _ATOM
+        case Text(text):
+            return literal_text(text), _ATOM
+        case Name(name):
+            return name if name.isidentifier() else f"`{name}`", _ATOM
+        case Time():
+            return "t", _ATOM
+        case Signal(name, time):
+            return name if time == TIME else f"{name}({expression_text(time)})", _ATOM
+        case Apply("if", (condition, then, otherwise)):
+            return f"if {_text(condition, _OR)} then {_text(then, _OR)} else {_text(otherwise, _IF)}", _IF
+        case Apply("or" | "and" as op, operands):
+            binding = _OR if op == "or" else _AND
+            return f" {op} ".join(_text(operand, binding + 1) for operand in operands), binding
+        case Apply("not", (operand,)):
+            return f"not {_text(operand, _NOT)}", _NOT
+        case Apply("+", (first, *rest)):
+            return "".join([_text(first, _SUM), *map(_term, rest)]), _SUM
+        case Apply("*" | "/" as op, (first, *rest)):
+            return f" {op} ".join([_text(first, _PRODUCT), *(_text(factor, _SIGN) for factor in rest)]), _PRODUCT
+        case Apply("neg", (operand,)):
+            return f"-{_text(operand, _POWER)}", _SIGN
+        case Apply("^", (base, exponent)):
+            return f"{_text(base, _ATOM)}^{_text(exponent, _SIGN)}", _POWER
+        case Apply(op, (left, right)) if op in COMPARISONS:
+            return f"{_text(left, _SUM)} {op} {_text(right, _SUM)}", _COMPARISON
+    return f"{expr.op}({', '.join(map(expression_text, expr.operands))})", _ATOM
+
+
+def _term(term: Expr) -> str:
+    if isinstance(term, Apply) and term.op == "neg":
+        return f" - {_text(term.operands[0], _PRODUCT)}"
+    if isinstance(term, Number) and term.value < 0:
+        return f" - {number_text(-term.value)}"
+    return f" + {_text(term, _PRODUCT)}"
+
+
+def distribution_text(distribution: Distribution) -> str:
+    arguments = (f"{key} = {expression_text(value)}" for key, value in distribution.arguments.items())
+    return f"{distribution.family}({', '.join(arguments)})"
+
+
+def _terms(counts: Mapping[str, int]) -> list[str]:
+    return [name if count == 1 else f"{count} {name}" for name, count in counts.items()]
+
+
+def scheme_text(reaction: Reaction) -> str:
+    """A reaction without its rate: `ON -> ON + R`."""
+    bursts = [f"{burst.family}(mean = {expression_text(burst.mean)}) {burst.species}" for burst in reaction.bursts]
+    return f"{' + '.join(_terms(reaction.reactants)) or 0} -> {' + '.join(_terms(reaction.products) + bursts) or 0}"
+
+
+def reaction_text(reaction: Reaction) -> str:
+    """A reaction as a statement: `ON -> ON + R @ kr`."""
+    return f"{scheme_text(reaction)} @ {'' if reaction.mass_action else 'propensity '}{expression_text(reaction.rate)}"

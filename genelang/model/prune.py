@@ -1,0 +1,93 @@
+"""What cannot matter drops out: states that are never reached, and parameters that nothing reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from genelang.model.checked import CheckedModel
+from genelang.model.expression import ZERO, Expr, names
+from genelang.model.formulas import mentions, needs
+from genelang.model.parts import Table
+from genelang.model.scope import Scope
+from genelang.syntax import tree as ast
+
+
+def closure(roots: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+    found, stack = set(), list(roots)
+    while stack:
+        if (name := stack.pop()) not in found:
+            found.add(name)
+            stack.extend(edges.get(name, ()))
+    return found
+
+
+def never_present(model: CheckedModel) -> set[str]:
+    """Gene states that no chain of reactions leads to, and under choices also species that nothing makes."""
+    stack = [gene.states[0] for gene in model.genes]
+    stack += [species.name for species in model.species if species.start != ZERO or not model.choices]
+    stack += [name for intervention in model.interventions for name in intervention.assignments]
+    rules = [(set(r.reactants), [*r.products, *(burst.species for burst in r.bursts)]) for r in model.reactions]
+    rules += [({species.name}, [species.becomes]) for species in model.species if species.becomes]
+    waiting = defaultdict(list)
+    for lacking, made in rules:
+        stack += [] if lacking else made
+        for name in lacking:
+            waiting[name].append((lacking, made))
+    absent = set(model.counted)
+    while stack:
+        absent.discard(name := stack.pop())
+        for lacking, made in waiting.pop(name, ()):
+            lacking.remove(name)
+            stack += [] if lacking else made
+    return absent
+
+
+def without_unread(model: CheckedModel) -> CheckedModel:
+    """Drops the parameters and noises that neither the process nor an observation reads, and what is made of them."""
+    parts: dict[str, list[Expr]] = {part.name: [part.value] for part in model.definitions}
+    parts |= {noise.name: [noise.decay, noise.sigma] for noise in model.noises}
+    for signal in model.inputs:
+        value = signal.value
+        parts[signal.name] = [part for knot in value.knots for part in knot] if isinstance(value, Table) else [value]
+    edges = {name: names(*exprs) for name, exprs in parts.items()}
+    seen = [expr for observation in model.observations for expr in observation.expressions]
+    read = closure(names(*replace(model, noises=()).dynamics, *seen), edges)
+    # A prior makes a parameter known even where only a reported let reads it.
+    reported = set() if model.choices else closure((part.name for part in model.definitions), edges)
+    unread = {p.name for p in model.parameters if p.name not in read and not (p.prior and p.name in reported)}
+    unread |= {noise.name for noise in model.noises if noise.name not in read and model.choices}
+    readers = defaultdict(list)
+    for name, needed in edges.items():
+        for other in needed:
+            readers[other].append(name)
+    dropped = closure(unread, readers)
+    return replace(
+        model,
+        parameters=tuple(part for part in model.parameters if part.name not in dropped),
+        definitions=tuple(part for part in model.definitions if part.name not in dropped),
+        inputs=tuple(part for part in model.inputs if part.name not in dropped),
+        noises=tuple(part for part in model.noises if part.name not in dropped),
+    )
+
+
+def check_unread(scope: Scope, freed: set[str]) -> None:
+    """Judged on the text as written, so that a constant set to zero never turns a sound file into a faulty one."""
+    if scope.named("choice") or scope.unread("choice"):
+        return
+    edges = {name: needs(scope, symbol.declaration) for name, symbol in scope.symbols.items() if symbol.kind != "state"}
+    acting = [each for each in scope.gathered.statements if not isinstance(each, ast.Declaration | ast.Data)]
+    read = closure([*mentions(scope, *acting), *scope.named("species", "observe"), *scope.suggested], edges)
+    mentioned = {name for needed in edges.values() for name in needed}
+    for name in [*scope.named("param"), *sorted(freed)]:
+        symbol = scope.symbols[name]
+        if name in read or (name in mentioned and getattr(symbol.declaration, "prior", None)):
+            continue
+        if any(scope.unread(other) for other in (name, *(key for key, needed in edges.items() if name in needed))):
+            continue
+        cause = f"no rate, start or observation reads {name}, so no data can tell its value"
+        mend = "leave it out of --free" if name in freed else "use it, remove it, or make it a const"
+        if symbol.word.span.source is not scope.gathered.files[0].source and name not in freed:
+            mend = f"to set an included parameter aside, write override const {name} = 0"
+        scope.error(cause, symbol.word.span, mend)

@@ -1,0 +1,196 @@
+"""A written expression to a checked one: names found, types checked, choices folded in."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from genelang.diagnostics import Span
+from genelang.model.expression import COMPARISONS, TIME, Apply, Expr, Name, Number, Signal, Text, children
+from genelang.model.folding import fold
+from genelang.model.scope import UNKNOWN, Scope, Symbol, Type
+from genelang.model.vocabulary import COLUMN_FUNCTIONS, FAMILIES, FUNCTIONS, TABLES
+from genelang.syntax import tree as ast
+from genelang.syntax.hints import suggest
+
+MAX_SIZE = 100_000  # operations in one expression, with its lets and inputs written out
+
+# What each kind of expression may read. Through a let it may read the same.
+CONSTANT = frozenset({"const", "choice"})
+STATIC = CONSTANT | {"param", "covariate", "let"}
+SIGNAL = STATIC | {"t", "input"}
+COUNTS = SIGNAL | {"species", "state"}
+ANYTHING = COUNTS | {"noise"}
+RECORDED = CONSTANT | {"observe", "covariate"}
+COLUMNS = frozenset({"column"})
+
+_OPERANDS: dict[str, Type] = {"and": "condition", "or": "condition", "not": "condition"}
+_MENDS = {
+    CONSTANT: "it may read only constants and choices; an expression of anything else is declared with let",
+    STATIC: "it may read only parameters, constants and covariates",
+    SIGNAL: "it may read the time, inputs, parameters, constants and covariates; for the rest there is let",
+    RECORDED: "it may read observations by their names, constants and covariates",
+}
+
+
+@dataclass(frozen=True)
+class Resolver:
+    """Reads expressions that stand in one place. `subject` is what messages call it: "a constant"."""
+
+    scope: Scope
+    subject: str
+    allowed: frozenset[str]
+
+    def read(self, node: ast.Node, wanted: Type = "number") -> Expr:
+        return self.bounded(self._as(node, wanted), node.span)
+
+    def bounded(self, expr: Expr, span: Span) -> Expr:
+        size, depth, _ = self._measure(expr)
+        if size > MAX_SIZE or depth > ast.MAX_DEPTH:
+            problem = f"has more than {MAX_SIZE:,} operations" if size > MAX_SIZE else "is nested too deeply"
+            cause = f"with its lets and inputs written out, this expression {problem}"
+            return self.scope.error(cause, span, "simplify it, or give an input as a table")
+        return expr
+
+    def _measure(self, expr: Expr) -> tuple[int, int, int]:
+        """Size, depth and number of readings of the time, once written out."""
+        sizes = self.scope.sizes
+        if expr not in sizes:
+            parts = [self._measure(child) for child in children(expr)] or [(0, 0, int(expr == TIME))]
+            size, depth, times = sum(p[0] for p in parts), max(p[1] for p in parts), sum(p[2] for p in parts)
+            if isinstance(expr, Name | Signal) and expr.name in self.scope.bodies and self.allowed != COLUMNS:
+                body = self._measure(self.scope.bodies[expr.name])
+                size, depth = body[0] + body[2] * size, body[1] + depth
+                times = body[2] * (times if isinstance(expr, Signal) else 1)
+            sizes[expr] = size + 1, depth + 1, times
+        return sizes[expr]
+
+    def _as(self, node: ast.Node, wanted: Type) -> Expr:
+        expr, found = self.typed(node)
+        if found == wanted or "any" in (found, wanted):
+            return expr
+        written = _short(node)
+        if found == "condition":
+            return self.scope.error("a comparison is not a number", node.span, f"write (if {written} then 1 else 0)")
+        if wanted == "condition":
+            mend = f'compare it with something, as in {written} == "WT"' if found == "text" else f"write {written} > 0"
+            return self.scope.error(f"a {found} is not a condition", node.span, mend)
+        mend = 'a text can only be compared, as in: if strain == "WT" then 1 else 2'
+        return self.scope.error(f"{written} is a {found}, not a {wanted}", node.span, mend)
+
+    def typed(self, node: ast.Node) -> tuple[Expr, Type]:
+        if isinstance(node, ast.Literal):
+            return (Text(node.value), "text") if isinstance(node.value, str) else (Number(node.value), "number")
+        if isinstance(node, ast.Word):
+            return self._word(node)
+        if isinstance(node, ast.Call):
+            expr = self._call(node)
+            return expr, "any" if expr == UNKNOWN else "condition" if node.function.name == "missing" else "number"
+        if node.op in ("==", "!="):
+            return self._apply(node.op, *self._compared(node)), "condition"
+        if node.op == "if":
+            condition = self._as(node.operands[0], "condition")
+            kind: Type = "any" if self.allowed == COLUMNS else "number"
+            return self._apply("if", condition, *(self._as(branch, kind) for branch in node.operands[1:])), kind
+        kind = _OPERANDS.get(node.op, "number")
+        expr = self._apply(node.op, *(self._as(operand, kind) for operand in node.operands))
+        return expr, "condition" if node.op in COMPARISONS else kind
+
+    def _apply(self, op: str, *operands: Expr) -> Expr:
+        if self.allowed == COLUMNS and not (op == "neg" and isinstance(operands[0], Number)):
+            return Apply(op, operands)
+        return fold(self.scope, op, operands)
+
+    def _compared(self, node: ast.Operation) -> tuple[Expr, Expr]:
+        (left, left_type), (right, right_type) = map(self.typed, node.operands)
+        types = {left_type, right_type} - {"any"}
+        if "condition" in types:
+            return self.scope.error("a comparison is not a number", node.span, "join conditions by and, or"), UNKNOWN
+        if len(types) > 1:
+            mend = "a covariate or a choice is a text if its declared value is in quotes, and else a number"
+            return self.scope.error("this compares a text with a number", node.span, mend), UNKNOWN
+        for word, other in (node.operands, node.operands[::-1]):
+            symbol = self.scope.symbols.get(word.name) if isinstance(word, ast.Word) else None
+            if symbol and isinstance(symbol.declaration, ast.Choice) and self.allowed != COLUMNS:
+                options = [each.value for each in symbol.declaration.options if isinstance(each, ast.Literal)]
+                if isinstance(other, ast.Literal) and isinstance(other.value, str) and other.value not in options:
+                    mend = "its options are " + ", ".join(option.span.text for option in symbol.declaration.options)
+                    self.scope.error(f"{symbol} is never {other.span.text}", other.span, mend)
+        return left, right
+
+    def _word(self, word: ast.Word) -> tuple[Expr, Type]:
+        if word.name in ("pi", "inf") and not word.quoted:
+            return Number(getattr(math, word.name)), "number"
+        if self.allowed == COLUMNS:
+            return Name(word.name), "any"
+        if word.quoted:
+            cause = "backticks quote a column, and only data blocks and inputs from files read columns"
+            return self.scope.error(cause, word.span, "declare a covariate, and bind it to the column"), "any"
+        if word.name == "t":
+            return (TIME, "number") if self._may_read(word, "t") else (UNKNOWN, "any")
+        symbol = self.scope.find(word)
+        if symbol is None or not all(self._may_read(word, name) for name in (word.name, *sorted(symbol.reads))):
+            return UNKNOWN, "any"
+        return symbol.inline or (Signal(word.name, TIME) if symbol.kind == "input" else Name(word.name)), symbol.type
+
+    def _may_read(self, word: ast.Word, name: str) -> bool:
+        symbol = None if name == "t" else self.scope.symbols[name]
+        if (symbol.kind if symbol else "t") in self.allowed:
+            return True
+        through = "" if name == word.name else f", which {word.name} reads"
+        cause = f"{self.subject} cannot read {symbol or 'the time'}{through}"
+        self.scope.error(cause, word.span, _instead(symbol) or _MENDS.get(self.allowed, ""))
+        return False
+
+    def _call(self, call: ast.Call) -> Expr:
+        name = call.function.name
+        functions = FUNCTIONS | COLUMN_FUNCTIONS if self.allowed == COLUMNS else FUNCTIONS
+        symbol = self.scope.symbols.get(name) if self.allowed != COLUMNS else None
+        if name not in functions and not (symbol and symbol.kind == "input"):
+            return self._no_function(call, symbol)
+        form = functions.get(name, "t")
+        count = len(call.arguments)
+        if any(argument.key or argument.at for argument in call.arguments) or (
+            count < 2 if form.endswith("...") else count != len(form.split(","))
+        ):
+            return self.scope.error(f"{name} does not take these arguments", call.span, f"write {name}({form})")
+        if name in functions:
+            wanted: Type = "any" if name == "missing" else "number"
+            return self._apply(name, *(self._as(argument.value, wanted) for argument in call.arguments))
+        if self._word(call.function)[0] == UNKNOWN:
+            return UNKNOWN
+        return Signal(name, Resolver(self.scope, "the time of an input", SIGNAL)._as(call.arguments[0].value, "number"))
+
+    def _no_function(self, call: ast.Call, symbol: Symbol | None) -> Expr:
+        name, span = call.function.name, call.function.span
+        if self.allowed == COLUMNS:
+            mend = f"for a column, write `{_short(call)}` in backticks"
+            return self.scope.error(f"there is no function {name}", span, mend)
+        if name in TABLES:
+            mend = f"declare it alone, as input u = {name}(...), and read u"
+            return self.scope.error("a table is the whole of an input", span, mend)
+        if symbol:
+            return self.scope.error(f"{symbol} is not a function", span, f"for a product, write {name} * (...)")
+        if name in FAMILIES:
+            mend = "a distribution follows ~, alone or in a sum: observe spots ~ binomial(n = R, p = 0.8)"
+            return self.scope.error(f"the distribution {name} is not a number", span, mend)
+        if name in COLUMN_FUNCTIONS:
+            return self.scope.error(f"{name} works only on the columns of a data block", span)
+        if self.scope.unread(name):
+            return UNKNOWN
+        near = {"ln": "log"}.get(name) or suggest(name, [*FUNCTIONS, *TABLES, *FAMILIES, *self.scope.named("input")])
+        mend = f"did you mean {near}?" if near else "the functions are " + ", ".join(FUNCTIONS)
+        return self.scope.error(f"there is no function {name}", span, mend)
+
+
+def _instead(symbol: Symbol | None) -> str:
+    if symbol and isinstance(symbol.declaration, ast.Gene) and symbol.kind == "gene":
+        return f"read one of its states, such as {symbol.declaration.states[-1].name}"
+    return "name the shared expression with let, and read that" if symbol and symbol.kind == "observe" else ""
+
+
+def _short(node: ast.Node) -> str:
+    text = node.span.text
+    if text.startswith("(") and text.endswith(")") and text.count("(") == 1:
+        text = text[1:-1]
+    return text if len(text) <= 60 and "\n" not in text else "..."

@@ -1,0 +1,152 @@
+"""Rules about the model as a whole: nascent RNA, tables, and the start."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from genelang.diagnostics import Diagnostic
+from genelang.model.checked import CheckedModel
+from genelang.model.evaluate import evaluate
+from genelang.model.expression import Apply, Expr, Signal, children, names, reads_time
+from genelang.model.parts import Level, Reaction, Species
+from genelang.model.prune import closure
+
+
+def mistakes(model: CheckedModel, whole: bool) -> Iterator[Diagnostic]:
+    """Unless the model is `whole`, a reaction that could not be read may be the one that a steady state needs."""
+    values = _file_values(model)
+    lasting = [species for species in model.species if species.lasts is not None]
+    if lasting:
+        yield from _lasting(model, lasting)
+    yield from _knots(model, values)
+    start = _value(model, model.start.time, values)
+    if start is not None:
+        yield from _steps_at_start(model, values, start)
+        for intervention in model.interventions:
+            time = _value(model, intervention.time, values)
+            if time is not None and time < start:
+                cause = f"this intervention, at {time:g}, comes before the start, at {start:g}"
+                yield Diagnostic(cause, intervention.span, f"start earlier, as in: start at {time:g}")
+    if model.start.steady and whole:
+        yield from _only_made(model, values)
+
+
+def _file_values(model: CheckedModel) -> dict[str, Level]:
+    """The constants and parameters that no covariate changes. What depends on the data is left to the solvers."""
+    values: dict[str, Level] = {p.name: p.value for p in model.parameters if p.value is not None and not p.per}
+    for constant in model.constants:
+        if constant.value is not None and not constant.per and names(constant.value) <= values.keys():
+            values[constant.name] = float(evaluate(constant.value, values))
+    return values
+
+
+def _value(model: CheckedModel, expr: Expr, values: dict[str, Level], t: float | None = None) -> float | None:
+    expr = model.expand(expr)
+    if names(expr) <= values.keys() and (t is not None or not reads_time(expr)):
+        return float(evaluate(expr, values, t))
+    return None
+
+
+def _lasting(model: CheckedModel, lasting: list[Species]) -> Iterator[Diagnostic]:
+    nascent = {species.name for species in lasting}
+    acts_on = defaultdict(set, {species.name: {species.becomes} for species in lasting if species.becomes})
+    for reaction in model.reactions:
+        read = model.reads(reaction.rate, *(burst.mean for burst in reaction.bursts)).intersection(model.counted)
+        is_loss = list(reaction.reactants.values()) == [1] and not (reaction.products or reaction.bursts or read)
+        for name in sorted(read & nascent):
+            yield Diagnostic(f"no rate can read {name}, which has lasts", reaction.span, "give it a decay instead")
+        for name in sorted(reaction.reactants.keys() & nascent - read):
+            if not (is_loss and reaction.mass_action):
+                mend = f"write {name} -> 0 @ k for a loss, and name what it becomes after then"
+                yield Diagnostic(f"only a first-order loss can consume {name}, which has lasts", reaction.span, mend)
+        for name in (read | reaction.reactants.keys()) - nascent:
+            acts_on[name] |= {*reaction.change, *(burst.species for burst in reaction.bursts)}
+    for intervention in model.interventions:
+        for name in sorted(nascent & {*intervention.assignments, *model.reads(*intervention.assignments.values())}):
+            yield Diagnostic(f"an intervention cannot set or read {name}, which has lasts", intervention.span)
+        for target, value in intervention.assignments.items():
+            for name in model.reads(value):
+                acts_on[name].add(target)
+    states = {state for gene in model.genes for state in gene.states}
+    for species in lasting:
+        if species.becomes and closure([species.becomes], acts_on) & {*states, species.name}:
+            cause = (
+                f"{species.becomes} follows from {species.name}, so it cannot act back on the gene or on {species.name}"
+            )
+            mend = f"for feedback, replace lasts by a reaction: {species.name} -> {species.becomes} @ k"
+            yield Diagnostic(cause, species.span, mend)
+
+
+def _knots(model: CheckedModel, values: dict[str, Level]) -> Iterator[Diagnostic]:
+    for signal in model.inputs:
+        table = model.tables.get(signal.name)
+        last = None
+        for index, knot in enumerate(table.knots if table else ()):
+            time, value = (_value(model, part, values) for part in knot)
+            open_end = index == 0 and time == -math.inf and table and table.kind == "steps"
+            if any(part is not None and not math.isfinite(part) for part in (None if open_end else time, value)):
+                mend = "only the first time of steps may be -inf"
+                yield Diagnostic(f"point {index + 1} of {signal.name} is not finite", signal.span, mend)
+                break
+            if time is not None and last is not None and time <= last:
+                cause = f"the times of {signal.name} must increase, and {time:g} follows {last:g}"
+                yield Diagnostic(cause, signal.span, "list each time once, in order; for a jump there is steps")
+                break
+            last = last if time is None else time
+
+
+def _always_read(expr: Expr) -> Iterator[Signal]:
+    seen, stack = set(), [expr]
+    while stack:
+        if (node := stack.pop()) not in seen:
+            seen.add(node)
+            if isinstance(node, Signal):
+                yield node
+            stack += node.operands[:1] if isinstance(node, Apply) and node.op in ("if", "and", "or") else children(node)
+
+
+def _steps_at_start(model: CheckedModel, values: dict[str, Level], start: float) -> Iterator[Diagnostic]:
+    now = math.nextafter(start, -math.inf) if model.start.steady else start
+    pending = {s.name: s for s in model.inputs if s.name in model.tables and model.tables[s.name].kind == "steps"}
+    for reaction in model.reactions if pending else ():
+        for signal in _always_read(model.expand(reaction.rate)):
+            if signal.name in pending and (knots := model.tables[signal.name].knots):
+                first, time = _value(model, knots[0][0], values), _value(model, signal.time, values, now)
+                if first is not None and time is not None and time < first:
+                    when = f"just before {start:g}, by the steady start" if model.start.steady else f"at {time:g}"
+                    yield Diagnostic(
+                        f"{signal.name} has no value before {first:g}, and is read {when}",
+                        pending.pop(signal.name).span,
+                        "say what holds until then, as in steps(-inf: 0, ...)",
+                        related=((reaction.span, "this rate reads it"),),
+                    )
+
+
+def _only_made(model: CheckedModel, values: dict[str, Level]) -> Iterator[Diagnostic]:
+    """A species that nothing removes, and that a reaction is sure to go on making."""
+    removed = {name for reaction in model.reactions for name, step in reaction.change.items() if step < 0}
+    removed |= {species.name for species in model.species if species.lasts is not None}
+    kept = {species.name for species in model.species} - removed
+    sure = [r for r in model.reactions if kept and sum(r.reactants.values()) <= 1 and _value(model, r.rate, values)]
+    entered_from = defaultdict(list)
+    for reaction in sure:
+        for name in reaction.products:
+            entered_from[name] += reaction.reactants
+
+    def goes_on(reaction: Reaction) -> bool:
+        returning = closure(reaction.reactants, entered_from)
+        genes = (gene for gene in model.genes if reaction.reactants.keys() & gene.states)
+        return not reaction.reactants or any(returning.issuperset(gene.states) for gene in genes)
+
+    for reaction in sure:
+        made = {*reaction.change, *(burst.species for burst in reaction.bursts if _value(model, burst.mean, values))}
+        for name in sorted(made & kept) if made & kept and goes_on(reaction) else ():
+            kept.remove(name)
+            yield Diagnostic(
+                f"there is no steady state, because {name} is made and never removed",
+                model.start.span,
+                f"add a loss such as {name} -> 0 @ gamma, or do not start steady",
+                related=((reaction.span, f"{name} is made here"),),
+            )

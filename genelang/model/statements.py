@@ -1,0 +1,109 @@
+"""Genes, species, noise, the start, interventions and observations."""
+
+from __future__ import annotations
+
+import math
+
+from genelang.model.distributions import is_whole, read_distribution
+from genelang.model.expression import ZERO, Apply, Expr
+from genelang.model.folding import TRUE
+from genelang.model.formulas import mentions
+from genelang.model.parts import Distribution, Gene, Intervention, Noise, Observation, Species, Start
+from genelang.model.quantities import number_of
+from genelang.model.resolve import ANYTHING, COUNTS, RECORDED, STATIC, Resolver
+from genelang.model.scope import UNKNOWN, Scope
+from genelang.model.vocabulary import FAMILIES, FUNCTIONS, KERNELS, STARTS
+from genelang.syntax import tree as ast
+
+MAX_COPIES = 1_000_000
+
+
+def _finite(resolver: Resolver, node: ast.Node, lowest: float = -math.inf) -> Expr:
+    expr = resolver.read(node)
+    value = resolver.scope.value(expr)
+    if value is not None and not (math.isfinite(value) and value >= lowest):
+        needed = "cannot be negative" if value < lowest else "must be finite"
+        return resolver.scope.error(f"{resolver.subject} {needed}, and is {value:g}", node.span)
+    return expr
+
+
+def read_gene(scope: Scope, node: ast.Gene) -> Gene:
+    copies = number_of(scope, node.copies, "the number of copies") if node.copies else None
+    if node.copies and copies is not None and not (is_whole(copies) and 1 <= round(copies) <= MAX_COPIES):
+        scope.error(f"copies is a whole number from 1 to {MAX_COPIES:,}, and is {copies:g}", node.copies.span)
+        copies = None
+    if node.copies and (freed := scope.freed.intersection(mentions(scope, node.copies))):
+        scope.error(f"--free cannot fit {min(freed)}, which is a number of copies", node.copies.span, "use a choice")
+    return Gene(node.name.name, tuple(state.name for state in node.states), round(copies or 1), node.name.span)
+
+
+def read_species(scope: Scope, node: ast.Species) -> Species:
+    resolver = Resolver(scope, "the start of a species", STATIC)
+    start: Expr | Distribution = ZERO
+    if node.random and isinstance(node.start, ast.Call):
+        start = read_distribution(resolver, node.start, STARTS) or UNKNOWN
+    elif node.start:
+        start = _finite(resolver, node.start, 0)
+    lasts = _finite(Resolver(scope, "the time that a species lasts", STATIC), node.lasts, 0) if node.lasts else None
+    if node.lasts and node.start and start not in (ZERO, UNKNOWN):
+        cause = "a species with lasts starts at 0, since molecules present at the start would have no age"
+        scope.error(cause, node.start.span, "use start steady, or start earlier")
+    becomes = scope.find(node.becomes, "species") if node.becomes else None
+    return Species(node.name.name, start, node.name.span, lasts, becomes.word.name if becomes else None)
+
+
+def read_noise(scope: Scope, node: ast.Formula) -> Noise:
+    assert isinstance(node.value, ast.Call)
+    process = read_distribution(Resolver(scope, "a noise", STATIC), node.value, ("ou",))
+    decay, sigma = process.arguments.values() if process else (UNKNOWN, UNKNOWN)
+    return Noise(node.name.name, decay, sigma, node.name.span)
+
+
+def read_start(scope: Scope, nodes: list[ast.Start]) -> Start:
+    if not nodes:
+        return Start(ZERO, False, None)
+    first = nodes[0]
+    for node in nodes[1:]:
+        mend = (
+            "keep one" if node.span.source is first.span.source else "to replace an included one, write override start"
+        )
+        scope.error("the model starts twice", node.span, mend, (first.span, "it also starts here"))
+    time = _finite(Resolver(scope, "the time of the start", STATIC), first.time) if first.time else ZERO
+    return Start(time, first.steady, first.span)
+
+
+def read_intervention(scope: Scope, node: ast.Intervention) -> Intervention:
+    time = _finite(Resolver(scope, "the time of an intervention", STATIC), node.time)
+    assignments: dict[str, Expr] = {}
+    for word, value in node.assignments:
+        mend = "an intervention sets counts; a rate that changes reads an input such as steps(-inf: 1, 25: 0)"
+        expr = _finite(Resolver(scope, "the count that an intervention sets", COUNTS), value, 0)
+        if word.name in assignments:
+            scope.error(f"{word.name} is set twice", word.span, "remove one")
+        elif scope.find(word, "species", mend=mend):
+            assignments[word.name] = expr
+    return Intervention(time, assignments, node.span)
+
+
+def _terms(node: ast.Node) -> list[ast.Node]:
+    is_sum = isinstance(node, ast.Operation) and node.op == "+"
+    return [term for operand in node.operands for term in _terms(operand)] if is_sum else [node]  # type: ignore[union-attr]
+
+
+def read_observation(scope: Scope, node: ast.Observation) -> Observation:
+    resolver, name = Resolver(scope, "an observation", ANYTHING), node.name.name
+    exact: list[Expr] = []
+    kernels: list[Distribution | None] = []
+    for term in _terms(node.value) if node.random else [node.value]:
+        function = term.function.name if isinstance(term, ast.Call) else None
+        if node.random and isinstance(term, ast.Call) and function not in (*FUNCTIONS, *scope.named("input")):
+            kernels.append(read_distribution(resolver, term, KERNELS))
+        else:
+            exact.append(resolver.read(term))
+    if node.random and not kernels and not any(word.called and word.name in FAMILIES for word in ast.words(node.value)):
+        scope.error(
+            "no distribution follows this ~", node.value.span, f"for an exact value, write observe {name} = ..."
+        )
+    given = Resolver(scope, "the condition after given", RECORDED).read(node.given, "condition") if node.given else TRUE
+    total = Apply("+", tuple(exact)) if len(exact) > 1 else exact[0] if exact else None
+    return Observation(name, total, tuple(filter(None, kernels)), node.name.span, None if given == TRUE else given)

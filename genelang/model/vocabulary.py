@@ -1,0 +1,30 @@
+"""The built-in functions, tables and distributions, with their arguments."""
+
+FUNCTIONS = {
+    **dict.fromkeys(("exp", "log", "log10", "sqrt", "abs", "sin", "cos", "tanh"), "x"),
+    "min": "x, y, ...",
+    "max": "x, y, ...",
+    "hill": "x, K, n",
+    "mod": "x, period",
+}
+COLUMN_FUNCTIONS = {"missing": "x", "round": "x, step"}
+TABLES = ("linear", "smooth", "steps")
+
+# The sets of arguments that each family may be given.
+FAMILIES: dict[str, tuple[tuple[str, ...], ...]] = {
+    "normal": (("mean", "sd"),),
+    "lognormal": (("median", "sigma"),),
+    "gamma": (("mean", "var"), ("shape", "rate")),
+    "exponential": (("mean",),),
+    "uniform": (("low", "high"),),
+    "loguniform": (("low", "high"),),
+    "beta": (("a", "b"),),
+    "poisson": (("mean",),),
+    "binomial": (("n", "p"),),
+    "geometric": (("mean",),),
+    "ou": (("decay", "sigma"),),
+}
+PRIORS = ("normal", "lognormal", "gamma", "exponential", "uniform", "loguniform", "beta")
+KERNELS = ("binomial", "poisson", "geometric", "normal")
+BURSTS = ("geometric", "poisson")
+STARTS = ("poisson", "normal")

@@ -1,0 +1,187 @@
+"""A syntax error in the user's words: what is wrong, and what was probably meant."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from lark import Token
+
+from genelang.diagnostics import Diagnostic, Source, Span
+from genelang.syntax.tokens import CLOSING, OPENING, RESERVED, STATEMENT_WORDS, plain, span_of
+
+_EXAMPLES = {
+    "model": 'model "A title"',
+    "time": "time in min",
+    "include": 'include "other.gene"',
+    "override": "override const k = 2",
+    "gene": "gene G: OFF, ON",
+    "species": "species R, P = 10",
+    "const": "const k = 0.5",
+    "param": "param k = 0.5 in [0.01, 10] ~ lognormal(median = 1, sigma = 2) per strain, the last three being optional",
+    "covariate": "covariate dose = 1",
+    "choice": 'choice target: "k12", "k21"',
+    "let": "let burst = kr / koff",
+    "input": "input u = exp(-t / 10)",
+    "noise": "noise zeta ~ ou(decay = 1, sigma = 0.1)",
+    "start": "start steady at -60",
+    "at": "at 25: R = 50",
+    "observe": "observe total = nuc + cyt, or observe spots ~ binomial(n = R, p = 0.8)",
+    "data": 'data "cells.csv", with an optional { at the end of that line',
+}
+_SPELLINGS = {
+    "**": "a power is written ^",
+    "&": "write and",
+    "|": "write or",
+    "!": "write not, or != for unequal",
+    "%": "a remainder is written mod(x, period), and a comment begins with #",
+    "//": "a comment begins with #",
+    "/*": "a comment begins with #",
+    ";": "write one statement a line, with nothing at its end",
+    "'": 'a text stands in double quotes, as in "WT"',
+    "‘": 'a text stands in double quotes, as in "WT"',
+    '"': "close the text on the same line",
+    "“": "close the text on the same line",
+    "`": "close the column's name with a second backtick",
+    "\\": "a line goes on while a ( or [ is open",
+    "?": "write if c then x else y",
+    "=>": "an arrow is written -> or <->, and 'at least' is >=",
+    "=<": "'at most' is written <=",
+    "<=>": "an arrow is written -> or <->",
+    "-->": "an arrow is written -> or <->",
+    "<--": "an arrow is written -> or <->",
+}
+_EXPECTED = {
+    "NUMBER": "a value",
+    "NAME": "a name",
+    "TEXT": "a text in double quotes",
+    "THEN": "then",
+    "ELSE": "else",
+    "EQUAL": "=",
+    "TILDE": "~",
+    "COLON": ":",
+    "IN": "in",
+    "LSQB": "[",
+    "WHERE": "where",
+    "HEADER": "header",
+}
+
+
+def suggest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is nearest to a misspelt one, if any is near."""
+    folded = {unicodedata.normalize("NFKC", each).casefold(): each for each in known}
+    near = get_close_matches(unicodedata.normalize("NFKC", name[:100]).casefold(), folded, n=1)
+    return folded[near[0]] if near else None
+
+
+def explain(source: Source, line: list[Token], index: int, expected: set[str], in_block: bool) -> Diagnostic:
+    """The parser stopped at `line[index]`, or at the end of the line."""
+    form = _form(line, in_block)
+    if index == len(line):
+        return _unfinished(source, line, expected, form)
+    token = line[index]
+    span = span_of(source, token)
+    for begin in (span.start, span.start - 1):
+        for spelling in sorted(_SPELLINGS, key=len, reverse=True):
+            if source.text.startswith(spelling, begin) and begin + len(spelling) > span.start:
+                place = Span(source, begin, begin + len(spelling))
+                return Diagnostic(f"{spelling} cannot stand here", place, _SPELLINGS[spelling])
+    if token.type == "STRAY":
+        name = unicodedata.name(token, f"U+{ord(token):04X}").lower()
+        shown = f"{token} ({name})" if token.isprintable() else name
+        mend = "put a column's name in backticks, as in `Spot.count`" if in_block else form
+        return Diagnostic(f"the character {shown} is no part of the language", span, mend)
+    if not in_block and line[0].type == "NAME" and index == 1 and not _has_arrow(line):
+        return _no_statement(source, line)
+    cause, mend = _misplaced(line, index, expected, in_block) or (f"{_shown(token)} cannot stand here", form)
+    return Diagnostic(cause, span, mend)
+
+
+def _shown(token: Token) -> str:
+    return token if len(token) <= 40 else token[:40] + "…"
+
+
+def _has_arrow(line: list[Token]) -> bool:
+    return any(token.type in ("ARROW", "ARROWS") or token == "@" for token in line)
+
+
+def _form(line: list[Token], in_block: bool) -> str:
+    if in_block:
+        return "a line of a data block reads like: rna = nuc + cyt, or: where day == 1"
+    keyword = line[1] if line[0] == "override" and len(line) > 1 and line[1] in _EXAMPLES else line[0]
+    if keyword in _EXAMPLES and not _has_arrow(line):
+        return f"this statement reads like: {_EXAMPLES[keyword]}"
+    return "a reaction reads like: ON -> ON + R @ k"
+
+
+def _no_statement(source: Source, line: list[Token]) -> Diagnostic:
+    first = line[0]
+    if line[1:2] == ["="]:
+        mend = f"write const {first} = ... for a fixed value, param for a fitted one, or let for an expression"
+        return Diagnostic(f"nothing says what {_shown(first)} is", span_of(source, first), mend)
+    near = suggest(first, STATEMENT_WORDS) or next((word for word in _EXAMPLES if first.startswith(word)), None)
+    mend = f"did you mean {near}?" if near else "a line is a reaction, or begins with " + ", ".join(STATEMENT_WORDS)
+    return Diagnostic(f"no statement begins with {_shown(first)}", span_of(source, first), mend)
+
+
+def _unfinished(source: Source, line: list[Token], expected: set[str], form: str) -> Diagnostic:
+    end = span_of(source, line[-1]).end
+    span = Span(source, end, end)
+    still_open: list[Token] = []
+    for token in line:
+        if token.type in OPENING:
+            still_open.append(token)
+        elif token.type in CLOSING and still_open:
+            still_open.pop()
+    if still_open:
+        closing = ")" if still_open[-1] == "(" else "]"
+        return Diagnostic(f"this {still_open[-1]} is never closed", span_of(source, still_open[-1]), f"add {closing}")
+    if "NUMBER" in expected and line[-1].type in ("PLUS", "MINUS", "TIMES", "SLASH", "THEN", "ELSE", "AND", "OR"):
+        mend = "to go on in the next line, put the expression in ( )"
+        return Diagnostic(f"the line ends after {line[-1]}", span, mend)
+    if line.count("if") > line.count("else"):
+        return Diagnostic("this if is not complete", span, "write if c then x else y")
+    if _has_arrow(line) and "@" not in line:
+        rates = "kon, koff" if any(token.type == "ARROWS" for token in line) else "k"
+        return Diagnostic("this reaction has no rate", span, f"add one after @, as in @ {rates}")
+    if any(token.type == "ARROWS" for token in line) and "NUMBER" not in expected:
+        return Diagnostic("a reaction with <-> needs two rates", span, "write @ forward, backward")
+    if len(line) == 1 and line[0].type == "NAME" and form.startswith("a reaction"):
+        return _no_statement(source, line)
+    wanted = next((text for kind, text in _EXPECTED.items() if kind in expected), "more")
+    return Diagnostic(f"the line ends where {wanted} should follow", span, form)
+
+
+def _misplaced(line: list[Token], index: int, expected: set[str], in_block: bool) -> tuple[str, str] | None:
+    token, before = line[index], line[index - 1] if index else Token("", "")
+    after = line[index + 1] if index + 1 < len(line) else Token("", "")
+    if token == "if" and "NUMBER" in expected and index:
+        return "an if inside an expression needs brackets", "write (if c then x else y)"
+    if token in RESERVED and "NAME" in expected:
+        mend = f"for a column, write `{token}`" if in_block else "a name or a value belongs before it, or in its place"
+        return f"{token} is a reserved word, and cannot stand here", mend
+    if index == 1 and before in STATEMENT_WORDS and _has_arrow(line):
+        return f"{before} is a reserved word, and cannot name a species or a state", "choose another name"
+    if token.type == "COMPARISON" and any(each.type == "COMPARISON" for each in line[:index]):
+        return "comparisons cannot be chained", "write a < x and x < b"
+    if token == "=" and any(each in ("if", "when", "where", "given") for each in line[:index]):
+        return "= gives a value, and does not compare", "write =="
+    if (
+        token == ","
+        and before.type == after.type == "NUMBER"
+        and before.end_pos == token.start_pos == (after.start_pos or 0) - 1
+    ):
+        return "a number takes a decimal point, and no comma", f"write {before}.{after} or {before}{after}"
+    if token == "," and "@" in line[:index] and any(each.type == "ARROW" for each in line):
+        return "a reaction with -> has one rate", "write <-> for both directions"
+    if token.type in ("ARROW", "ARROWS") and any(each.type in ("ARROW", "ARROWS") for each in line[:index]):
+        return "a reaction has one arrow", "write each step on a line of its own"
+    if token.type in CLOSING and sum((each.type in OPENING) - (each.type in CLOSING) for each in line[:index]) == 0:
+        return f"this {token} closes nothing", "remove it, or add its partner"
+    if token.type in ("NAME", "NUMBER", "LPAR") and before.type in ("NAME", "NUMBER", "RPAR") and "TIMES" in expected:
+        if in_block:
+            return f"an operator is missing before {_shown(token)}", "put a column's name in backticks: `Time (s)`"
+        mend = "a product is written with *; numbers take no units, and names in a list are separated by commas"
+        return f"an operator is missing between {_shown(before)} and {plain(token)[:40]}", mend
+    return None

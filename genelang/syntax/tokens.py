@@ -1,0 +1,88 @@
+"""Text to tokens, and tokens to the lines that make one statement each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, Token
+
+from genelang.diagnostics import Source, Span
+
+STATEMENT_WORDS = (
+    *("model", "time", "include", "override", "gene", "species", "const", "param", "covariate", "choice"),
+    *("let", "input", "noise", "start", "at", "observe", "data"),
+)
+OPERATOR_WORDS = ("if", "then", "else", "and", "or", "not", "in")
+CLAUSE_WORDS = ("per", "when", "given", "lasts", "propensity")
+UNRESERVED_WORDS = ("steady", "copies", "where", "predict", "sheet", "no", "header", "columns", "using")
+BUILT_IN_NAMES = ("t", "pi", "inf")
+RESERVED = frozenset((*STATEMENT_WORDS, *OPERATOR_WORDS, *CLAUSE_WORDS, *BUILT_IN_NAMES))
+
+OPENING = ("LPAR", "LSQB")
+CLOSING = ("RPAR", "RSQB")
+_PASTED = str.maketrans(
+    {"→": "->", "⇌": "<->", "∅": "0", "·": "*", "×": "*", "⋅": "*", "−": "-", "–": "-", "≤": "<=", "≥": ">=", "≠": "!="}
+)
+
+
+@cache
+def parser() -> Lark:
+    grammar = files("genelang.grammar").joinpath("gene.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", lexer="basic", keep_all_tokens=True)
+
+
+def tokenize(text: str) -> list[Token]:
+    """Every token but spaces."""
+    return [token for token in parser().lex(text, dont_ignore=True) if token.type != "SPACE"]
+
+
+def plain(token: Token) -> str:
+    """A token in its keyboard spelling."""
+    if token.type == "TEXT":
+        return f'"{token[1:-1]}"'
+    return str(token) if token.type in ("COLUMN", "COMMENT") else token.translate(_PASTED)
+
+
+def span_of(source: Source, first: Any, last: Any = None) -> Span:
+    """From one token or node to another."""
+    last = first if last is None else last
+    return Span(
+        source,
+        (first.start_pos or 0) if isinstance(first, Token) else first.span.start,
+        (last.end_pos or 0) if isinstance(last, Token) else last.span.end,
+    )
+
+
+def _written_lines(tokens: list[Token]) -> Iterator[list[Token]]:
+    line: list[Token] = []
+    for token in tokens:
+        if token.type == "_NEWLINE":
+            yield line
+            line = []
+        elif token.type != "COMMENT":
+            line.append(token)
+    yield line
+
+
+def begins_statement(line: list[Token]) -> bool:
+    """Whether a line can only be a statement, so that a bracket left open above it has lost its partner."""
+    if any(token.type in ("ARROW", "ARROWS") for token in line):
+        return True
+    return line[0] in STATEMENT_WORDS and len(line) > 1 and line[1].type in ("NAME", "TEXT", "NUMBER", "STEADY")
+
+
+def logical_lines(tokens: list[Token]) -> Iterator[list[Token]]:
+    """Lines without comments, joined while a bracket is open."""
+    joined: list[Token] = []
+    depth = 0
+    for line in filter(None, _written_lines(tokens)):
+        if joined and (depth <= 0 or line[0].type == "RBRACE" or begins_statement(line)):
+            yield joined
+            joined, depth = [], 0
+        joined += line
+        depth += sum((token.type in OPENING) - (token.type in CLOSING) for token in line)
+    if joined:
+        yield joined

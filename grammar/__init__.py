@@ -1,0 +1,1 @@
+"""The grammar of the language, for the parser and for editors."""
