@@ -8,11 +8,13 @@ from itertools import product
 
 import numpy as np
 
+from genelang.inference.quantity import Quantity, function, monomial
+from genelang.inference.transform import SearchScale
 from genelang.likelihood.space import ParameterSpace
 from genelang.likelihood.total import Likelihood
-from genelang.model.checked import level_text
+from genelang.model.checked import Values, level_name, level_text
 from genelang.model.evaluate import evaluate
-from genelang.model.expression import Expr, Number, Signal, Time, apply, names, walk
+from genelang.model.expression import Apply, Expr, Name, Number, Signal, Time, apply, names, walk
 from genelang.model.parts import Constant, Level, Parameter
 
 
@@ -44,6 +46,7 @@ class Derived:
                 label = f"{name}[{', '.join(map(level_text, levels.values()))}]" if levels else name
                 self._quantities[label] = (expr, model.values(levels), _entries(self.space, levels, read))
         self.names = tuple(self._quantities)
+        self._powers: dict[str, np.ndarray | None] = {}
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """[..., parameter] to [..., quantity]."""
@@ -56,6 +59,31 @@ class Derived:
         expr, values, entries = self._quantities[name]
         found = evaluate(expr, values | {parameter: x[..., entry] for parameter, entry in entries.items()})
         return np.broadcast_to(found, x.shape[:-1])
+
+    def quantity(self, name: str, scale: SearchScale, z: np.ndarray) -> Quantity:
+        """For profiling about z."""
+        if name not in self._powers:
+            self._powers[name] = _powers(*self._quantities[name], len(z))
+        if (powers := self._powers[name]) is not None and scale.logged[powers != 0].all():
+            factor = float(self.value(name, np.ones(len(z))))
+            if 0 < factor < math.inf:
+                return monomial(powers, factor)
+        return function(scale, lambda x: self.value(name, x), z)
+
+
+def _powers(expr: Expr, values: Values, entries: Mapping[str, int], size: int) -> np.ndarray | None:
+    """The power of each entry, if the expression is a product of such powers and of fixed numbers."""
+    if not names(expr) & entries.keys():
+        return np.zeros(size)
+    if isinstance(expr, Name):
+        return np.eye(size)[entries[expr.name]]
+    assert isinstance(expr, Apply)
+    if expr.op == "^" and not names(expr.operands[1]) & entries.keys():
+        weights = [float(evaluate(expr.operands[1], values)), 0.0]
+    else:
+        weights = {"*": [1.0] * len(expr.operands), "/": [1.0, -1.0], "sqrt": [0.5]}.get(expr.op, [])
+    parts = [part for one in expr.operands if weights and (part := _powers(one, values, entries, size)) is not None]
+    return np.dot(weights, parts) if len(parts) == len(expr.operands) else None
 
 
 def _levels(likelihood: Likelihood, covariates: list[str]) -> list[dict[str, Level]]:
@@ -76,5 +104,5 @@ def _entries(space: ParameterSpace, levels: Mapping[str, Level], read: set[str])
         parameter.name: entry
         for entry, (name, parameter) in enumerate(zip(space.names, space.parameters, strict=True))
         if parameter.name in read
-        and (parameter.per is None or name == f"{parameter.name}[{level_text(levels[parameter.per])}]")
+        and (parameter.per is None or name == level_name(parameter.name, levels[parameter.per]))
     }

@@ -1,0 +1,72 @@
+"""Log-likelihood plus log-prior, on the search scale."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from genelang.diagnostics import GenelangError
+from genelang.inference.transform import SearchScale
+from genelang.likelihood.prior import Prior
+from genelang.likelihood.total import Likelihood
+
+
+class Point(NamedTuple):
+    z: np.ndarray
+    value: float
+    gradient: np.ndarray
+    information: np.ndarray
+
+
+class Objective:
+    """The prior stays a density on the parameters' own scale, so the top does not depend on the search scale.
+
+    `noise` is how far the solver's error may move a value between neighbouring points. With `shared`, copies use one
+    solver state in turn, which is quicker and for one core only.
+    """
+
+    def __init__(self, likelihood: Likelihood, scale: SearchScale | None = None, shared: bool = False) -> None:
+        space = likelihood.space
+        self.likelihood, self.shared = likelihood, shared
+        self.scale = scale or SearchScale(space.low, space.high, space.initial)
+        self.prior = Prior(space) if any(parameter.prior for parameter in space.parameters) else None
+        self.rough = False
+        self.noise = 3e-3
+
+    def copy(self, rough: bool = False) -> Objective:
+        """With its own solver state, so that what it gives does not depend on what others have asked."""
+        twin = copy.copy(self)
+        twin.likelihood = self.likelihood if self.shared else self.likelihood.copy()
+        twin.rough, twin.noise = rough, 3e-2 if rough else 3e-3
+        return twin
+
+    def __call__(self, z: np.ndarray) -> Point | None:
+        """None where the model fails."""
+        x = self.scale.own(z)
+        try:
+            value, _, gradient, information = self.likelihood.evaluate(x, True, self.rough)
+        except GenelangError:
+            return None
+        assert gradient is not None and information is not None
+        if self.prior:
+            value += self.prior(x)
+            gradient = gradient + self.prior.gradient(x)
+            information = information + np.diag(self.prior.curvature(x))
+        slope = self.scale.slope(x)
+        gradient, information = gradient * slope, information * slope * slope[:, None]
+        if not math.isfinite(value + gradient @ information @ gradient):
+            return None
+        return Point(z, value, gradient, information)
+
+    def value(self, z: np.ndarray) -> float:
+        """−inf where the model fails."""
+        x = self.scale.own(z)
+        try:
+            value = self.likelihood.evaluate(x, False, self.rough).log_likelihood
+        except GenelangError:
+            return -math.inf
+        value += self.prior(x) if self.prior else 0.0
+        return value if math.isfinite(value) else -math.inf

@@ -1,0 +1,95 @@
+"""The whole of a fit: estimates, intervals, findings and, if asked for, the posterior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from genelang.data.cells import Cells
+from genelang.diagnostics import Diagnostic, GenelangError, InputError
+from genelang.likelihood.prior import Prior
+from genelang.likelihood.total import Likelihood
+from genelang.model.checked import CheckedModel
+from genelang.study.estimate import estimate
+from genelang.study.provenance import changed_data, hashes, versions
+from genelang.study.result import Finding, Fit, Progress, silent
+
+
+def fit(
+    model: CheckedModel,
+    data: Sequence[Cells],
+    *,
+    seed: int = 0,
+    starts: int | None = None,
+    posterior: bool = False,
+    profile: bool = False,
+    progress: Progress = silent,
+) -> Fit:
+    """Maximises log-likelihood plus log-prior. By default the number of starts follows how hard that proves."""
+    likelihood = fittable(model, data, starts)
+    held_out = likelihood.held_out()
+    found = estimate(likelihood, seed, starts, profile, progress)
+    progress("Checking the fit", 0, 1)
+    findings = [*changed_data(model, data), *_goodness(likelihood, found.x, seed), *found.findings]
+    predicted = None
+    try:
+        predicted = held_out.verify(found.x).log_likelihood if held_out else None
+    except GenelangError as error:
+        cause = "; ".join(filter(None, [error.diagnostics[0].place, error.diagnostics[0].cause]))
+        findings.append(Finding("misfit", f"The cells under `predict where` cannot be scored by this fit: {cause}."))
+        predicted = -math.inf
+    draws = None
+    if posterior and likelihood.names:
+        from genelang.study.posterior import sample_posterior
+
+        draws, remarks = sample_posterior(likelihood, found.x, seed, progress)
+        findings += remarks
+    return Fit(
+        model=model,
+        data=tuple(data),
+        seed=seed,
+        log_likelihood=found.log_likelihood,
+        log_prior=Prior(likelihood.space)(found.x),
+        error_bound=found.error_bound,
+        predicted_log_likelihood=predicted,
+        cells=likelihood.cells,
+        parameters=found.parameters,
+        derived=found.derived,
+        findings=tuple(findings),
+        search=found.search,
+        plausible=found.plausible,
+        versions=versions(),
+        hashes=hashes(model, data),
+        profiles=found.profiles,
+        replicates=found.replicates,
+        posterior=draws,
+    )
+
+
+def fittable(model: CheckedModel, data: Sequence[Cells], starts: int | None = None) -> Likelihood:
+    """The likelihood, or the reason why there is nothing to fit."""
+    if not data:
+        mend = 'add a line such as: data "cells.csv", or give --data FILE'
+        raise InputError(Diagnostic("the model has no data to be fitted to", mend=mend, place=model.sources[0].name))
+    if all(cells.predicted.all() for cells in data):
+        cause = "every cell is predicted, so none is left to fit"
+        raise InputError(Diagnostic(cause, data[0].block.predict[0].span, "predict only some of the rows"))
+    if starts is not None and starts < 1:
+        raise InputError(Diagnostic(f"a search needs at least one start, not {starts}"))
+    return Likelihood(model, data)
+
+
+def _goodness(likelihood: Likelihood, x: np.ndarray, seed: int) -> list[Finding]:
+    # Each method loads its own kernels, so only those in use are imported.
+    methods, findings = {cells.method for cells in likelihood.fitted}, []
+    if "fsp" in methods:
+        from genelang.study.count_findings import count_findings
+
+        findings += count_findings(likelihood, x, seed)
+    if "lna" in methods:
+        from genelang.study.trace_findings import trace_findings
+
+        findings += trace_findings(likelihood, x, seed)
+    return findings
