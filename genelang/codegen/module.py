@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 import threading
 from dataclasses import dataclass
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 from numba.core import sigutils
 from numba.core.ccallback import CFunc
 
-from genelang.kernels.cache import ContentCache, fingerprint
+from genelang.kernels.cache import ContentCache, fingerprint, module_fingerprint
 from genelang.kernels.jit import OPTIONS
 
 _LOCK = threading.RLock()
@@ -22,7 +24,7 @@ _MODULES: dict[str, Module] = {}
 class Module:
     """Each function is compiled, or read from the cache, when its address is first asked for."""
 
-    source: str
+    content: str  # a hash of all the source that the functions depend on
     namespace: ModuleType
     compiled: dict[str, Any]
 
@@ -32,7 +34,7 @@ class Module:
             with _LOCK:
                 signature = sigutils.normalize_signature(self.namespace.SIGNATURES[name])
                 function = CFunc(getattr(self.namespace, name), signature, locals={}, options=dict(OPTIONS))
-                function._cache = ContentCache(name, self.namespace.__name__)
+                function._cache = ContentCache(name, self.content)
                 function.compile()
                 self.compiled.setdefault(name, function)
         return int(self.compiled[name].address)
@@ -45,5 +47,12 @@ def load(source: str) -> Module:
             # Cached code looks its module up by name.
             sys.modules[namespace.__name__] = namespace
             exec(compile(source, f"<{namespace.__name__}>", "exec"), namespace.__dict__)
-            _MODULES[source] = Module(source, namespace, {})
+            _MODULES[source] = Module(namespace.__name__, namespace, {})
         return _MODULES[source]
+
+
+@cache
+def kernel_module(name: str) -> Module:
+    """A module of `kernels` that stands behind the same interface as generated code."""
+    name = f"genelang.kernels.{name}"
+    return Module(module_fingerprint(name), importlib.import_module(name), {})

@@ -120,7 +120,7 @@ def _operation(op: int, bounds: np.ndarray, j: int, k: int, m: int) -> tuple[Int
         return value, _times(value, da)
     if op == Op.LOG.value:
         return _log(a), _times(da, _inverse((max(a[0], 0.0), a[1])))
-    if op == Op.SIN.value or op == Op.COS.value:  # noqa: SIM109
+    if op == Op.SIN.value or op == Op.COS.value:
         sine = _wave(a, math.sin(a[0]), math.sin(a[1]), 0.25)
         cosine = _wave(a, math.cos(a[0]), math.cos(a[1]), 0.0)
         return (sine, _times(cosine, da)) if op == Op.SIN.value else (cosine, _times((-sine[1], -sine[0]), da))
