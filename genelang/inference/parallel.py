@@ -120,6 +120,7 @@ def _serve(task: Callable[[int], Any], pipe: Connection, parent_ends: list[Conne
     try:
         while True:
             index = pipe.recv()
+            reply: tuple[Any, Exception | None]
             try:
                 reply = (task(index), None)
             except Exception as error:

@@ -80,7 +80,8 @@ class Walk:
     def end(self, start: Climb, horizon: float, insist: bool = False) -> End:
         """Newton's method on √(2 drop), which is linear where the curvature tells the truth."""
         inside, error = self.station(start)
-        first, path = inside.u, []
+        first = inside.u
+        path: list[Climb] = []
         outside: Station | None = None
         distance, slope, stride, stuck, doubts = _HEIGHT * error, _HEIGHT / error, 2.0, 0, 0
         origin = inside

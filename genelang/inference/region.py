@@ -20,6 +20,15 @@ class BetterOptimum(Exception):
         self.point = point
 
 
+def drawn_back(objective: Objective, top: Climb) -> Climb:
+    """The top, or if it lies on a plateau a point near the edge, where the slopes still tell how the data lean."""
+    if np.linalg.eigvalsh(top.point.information)[0] > 1:
+        return top
+    start = objective.scale.search(objective.likelihood.space.initial)
+    found = climb(objective.copy(), top.resumed(top.point), 2e-3, 30, tether(start, 0.01))
+    return found if 0 < top.point.value - found.point.value < DROP / 3 else top
+
+
 class Region:
     """Keeps every point that it finds inside, since each is a witness that its quantities' values are allowed.
 
@@ -29,17 +38,9 @@ class Region:
     def __init__(self, objective: Objective, top: Climb, others: Sequence[Climb] = ()) -> None:
         self.objective, self.top = objective, top
         self.start = objective.scale.search(objective.likelihood.space.initial)
-        self.centre = self._centre()
+        self.centre = drawn_back(objective, top)
         self.witnesses = [top, self.centre, *(one for one in others if top.point.value - one.point.value < DROP)]
         self.edge: list[np.ndarray] = []  # z where each walk ended
-
-    def _centre(self) -> Climb:
-        """The top, drawn back from any plateau to where the slopes still tell which way the data lean."""
-        top = self.top
-        if np.linalg.eigvalsh(top.point.information)[0] > 1:
-            return top
-        found = climb(self.objective.copy(), top.resumed(top.point), 2e-3, 30, tether(self.start, 0.01))
-        return found if 0 < top.point.value - found.point.value < DROP / 3 else top
 
     def walk(self, quantity: Quantity, direction: int) -> Walk:
         return Walk(self.objective.copy(), quantity, direction, self.top.point.value)

@@ -28,7 +28,8 @@ def fit(
     progress: Progress = silent,
 ) -> Fit:
     """Maximises log-likelihood plus log-prior. By default the number of starts follows how hard that proves."""
-    likelihood = fittable(model, data, starts)
+    check_fittable(model, data, starts)
+    likelihood = Likelihood(model, data)
     held_out = likelihood.held_out()
     found = estimate(likelihood, seed, starts, profile, progress)
     progress("Checking the fit", 0, 1)
@@ -68,8 +69,7 @@ def fit(
     )
 
 
-def fittable(model: CheckedModel, data: Sequence[Cells], starts: int | None = None) -> Likelihood:
-    """The likelihood, or the reason why there is nothing to fit."""
+def check_fittable(model: CheckedModel, data: Sequence[Cells], starts: int | None) -> None:
     if not data:
         mend = 'add a line such as: data "cells.csv", or give --data FILE'
         raise InputError(Diagnostic("the model has no data to be fitted to", mend=mend, place=model.sources[0].name))
@@ -78,7 +78,6 @@ def fittable(model: CheckedModel, data: Sequence[Cells], starts: int | None = No
         raise InputError(Diagnostic(cause, data[0].block.predict[0].span, "predict only some of the rows"))
     if starts is not None and starts < 1:
         raise InputError(Diagnostic(f"a search needs at least one start, not {starts}"))
-    return Likelihood(model, data)
 
 
 def _goodness(likelihood: Likelihood, x: np.ndarray, seed: int) -> list[Finding]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, product
 
 import numpy as np
@@ -62,15 +62,17 @@ def _fixed_combinations(intervals: Intervals, loose: list[int]) -> dict[str, Est
     for first, second in combinations(alone, 2):
         total = x[:, first] + x[:, second]
         if total.min() > 0 and np.ptp(np.log(total)) < _NARROW / 2:
-            candidates[f"{names[first]} + {names[second]}"] = function(
-                scale, lambda x, pair=[first, second]: x[..., pair].sum(axis=-1), top
-            )
+            candidates[f"{names[first]} + {names[second]}"] = function(scale, partial(_sum, [first, second]), top)
     ends = region.intervals(list(candidates.values()), insist=True)
     return {
         text: as_estimate(quantity.own(quantity.level(top)[0]), quantity, pair)
         for (text, quantity), pair in zip(candidates.items(), ends, strict=True)
         if None not in pair
     }
+
+
+def _sum(entries: list[int], x: np.ndarray) -> np.ndarray:
+    return x[..., entries].sum(axis=-1)
 
 
 def _synthesis_rates(space: ParameterSpace) -> np.ndarray:

@@ -1,0 +1,66 @@
+"""genelang compare"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from genelang.cli.options import NO_CHANGES, POSITIVE, Changes, Json, Plot, Seed
+from genelang.cli.output import print_json, print_paragraph, print_table, progress
+
+if TYPE_CHECKING:
+    from genelang.study.comparison import Comparison
+
+_HEADINGS = {
+    "log_likelihood": "log-likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+    "cross_validation": "cross-validation",
+    "predicted_log_likelihood": "predicted",
+}
+
+
+def compare(
+    model: Annotated[Path, Parameter(help="A .gene file. Every combination of its choices is fitted.")],
+    /,
+    *rivals: Annotated[Path, Parameter(help="Further files, fitted to the same cells.")],
+    changes: Changes = NO_CHANGES,
+    seed: Seed = 0,
+    starts: Annotated[
+        int | None, Parameter(help="Starts for each model. By default, as many as it needs.", validator=POSITIVE)
+    ] = None,
+    scheduler: Annotated[str | None, Parameter(help="The address of a Dask scheduler to run on.")] = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    from genelang.study import compare as study
+    from genelang.study.rivals import load_rivals
+
+    models = load_rivals([model, *rivals], changes.settings())
+    with progress("Fitting") as update:
+        comparison = study.compare(models, seed=seed, starts=starts, scheduler=scheduler, progress=update)
+    if json:
+        print_json(comparison.to_json())
+    else:
+        _show(comparison)
+    if plot:
+        from genelang.report.comparison import comparison_figure
+
+        comparison_figure(comparison).save(plot)
+
+
+def _show(comparison: Comparison) -> None:
+    table = comparison.table()
+    rows = [
+        [f"{value:.2f}" if isinstance(value, float) else value for value in row]
+        for row in zip(*table.values(), strict=True)
+    ]
+    print_table([_HEADINGS.get(name, name) for name in table], rows)
+    crossed = comparison.criterion == "cross_validation"
+    order = "cross-validation over the replicates: higher is better" if crossed else "BIC: lower is better"
+    print(f"\nBest first, by {order}.")
+    for finding in comparison.findings:
+        print()
+        print_paragraph(finding.text, finding.kind)

@@ -1,0 +1,176 @@
+"""Fits rival mechanisms to the same cells, and ranks them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.inference.parallel import cores
+from genelang.likelihood.space import ParameterSpace
+from genelang.model.checked import CheckedModel
+from genelang.study import compare_tasks as tasks
+from genelang.study.cluster import distribute
+from genelang.study.comparison import Comparison, Rival
+from genelang.study.estimate import ACCURACY
+from genelang.study.fit import check_fittable
+from genelang.study.nesting import known_values
+from genelang.study.result import Finding, Progress, silent
+from genelang.study.rivals import Entrant, check_comparable, entrants, equivalent
+from genelang.study.words import listed
+
+Result = TypeVar("Result")
+
+
+def compare(
+    models: Sequence[CheckedModel],
+    *,
+    frames: Any = None,
+    seed: int = 0,
+    starts: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Comparison:
+    """Every model under every combination of its choices, on all cores or on a Dask cluster."""
+    everyone = [entrant for model in models for entrant in entrants(model, frames)]
+    if not everyone:
+        raise InputError(Diagnostic("there is no model to compare"))
+    for entrant in everyone:
+        check_fittable(*entrant, starts)
+    check_comparable(everyone)
+    twins = [next(at for at, other in enumerate(everyone) if equivalent(one.model, other.model)) for one in everyone]
+    distinct = sorted(set(twins))
+    contest = _Contest([everyone[at] for at in distinct], scheduler, progress)
+    contest.fit(seed, starts)
+    rivals, findings = contest.score()
+    fitted = dict(zip(distinct, rivals, strict=True))
+    ranking = [
+        replace(fitted[at], model=one.name, choices=one.choices) for one, at in zip(everyone, twins, strict=True)
+    ]
+    # A difference within the scores' accuracy is a tie, and goes to the simpler model.
+    ranking.sort(key=lambda rival: (-np.round((rival.cross_validation or 0.0) / ACCURACY), round(rival.bic, 2)))
+    ranked = Comparison(tuple(ranking), "bic" if ranking[0].cross_validation is None else "cross_validation", (), seed)
+    return replace(ranked, findings=(*findings, *_remarks(ranked)))
+
+
+class _Contest:
+    def __init__(self, field: list[Entrant], scheduler: str | None, progress: Progress) -> None:
+        self.field, self.scheduler, self.progress = field, scheduler, progress
+        self.spaces = [ParameterSpace.of(*entrant) for entrant in field]
+        self.sizes = [len(space.names) for space in self.spaces]
+        self.best: dict[int, tasks.Best] = {}
+
+    def run(self, stage: str, task: Callable[[Any, Any], Result], jobs: Sequence[Any]) -> list[Result]:
+        results: dict[int, Result] = {}
+        if jobs:
+            with closing(distribute(task, self.field, jobs, self.scheduler)) as finished:
+                for index, result in finished:
+                    results[index] = result
+                    self.progress(stage, len(results), len(jobs))
+        return [results[index] for index in range(len(jobs))]
+
+    def fit(self, seed: int, starts: int | None) -> None:
+        """Each by itself, and then from its rivals' optima for as long as that helps any."""
+        order = sorted(range(len(self.field)), key=lambda index: -self.sizes[index])  # the longest jobs first
+        # A search made here uses all cores, so few jobs leave none idle. It also loads the kernels for the workers.
+        here = [] if self.scheduler else order if len(order) < 4 * cores() else order[-1:]
+        for index in here:
+            self.progress("Fitting", len(self.best), len(order))
+            self.best[index] = tasks.fit_alone(self.field, (index, seed, starts))
+        jobs = [(index, seed, starts) for index in order if index not in here]
+        self.best |= zip((job[0] for job in jobs), self.run("Fitting", tasks.fit_alone, jobs), strict=True)
+        news = set(order)
+        while news:
+            known = {at: known_values(self.field[at].model, self.spaces[at].named(self.best[at].x)) for at in news}
+            offers = [
+                (index, self.best[index], [known[at] for at in self.donors(index) if at in news]) for index in order
+            ]
+            offers = [offer for offer in offers if offer[2] and self.sizes[offer[0]]]
+            news = set()
+            for (index, before, _), after in zip(offers, self.run("Seeding", tasks.fit_seeded, offers), strict=True):
+                self.best[index] = after
+                news |= {index} if after.value > before.value + ACCURACY else set()
+
+    def donors(self, index: int) -> list[int]:
+        """Every rival that this one might contain and has not beaten, the best that it has, and the best of all."""
+        others = sorted(set(self.best) - {index}, key=lambda at: (-self.best[at].value, at))
+        simpler = [at for at in others if self.sizes[at] <= self.sizes[index]]
+        ahead = [at for at in simpler if self.best[at].value > self.best[index].value]
+        return list(dict.fromkeys([*simpler[: len(ahead) + 1], *others[:1]]))
+
+    def score(self) -> tuple[list[Rival], list[Finding]]:
+        replicates = [_replicate_sizes(entrant) for entrant in self.field]
+        alike = all(sizes == replicates[0] for sizes in replicates)
+        names = list(replicates[0]) if alike and len(replicates[0]) > 1 else []
+        indices = range(len(self.field))
+        scores = self.run("Scoring", tasks.score, [(index, self.best[index].x, bool(names)) for index in indices])
+        folds = [name for name in names if not any(name in score.indispensable for score in scores)]
+        jobs = [(index, self.best[index].x, name) for index in indices for name in folds]
+        validation = np.reshape(self.run("Cross-validating", tasks.cross_validate, jobs), (len(indices), len(folds)))
+        rivals = [
+            Rival(
+                entrant.name,
+                entrant.choices,
+                self.spaces[index].named(self.best[index].x),
+                sum(cells.select(~cells.predicted).count for cells in entrant.data),
+                score.log_likelihood,
+                float(validation[index].sum()) if folds else None,
+                score.predicted,
+                self.best[index].reached,
+            )
+            for index, (entrant, score) in enumerate(zip(self.field, scores, strict=True))
+        ]
+        findings = []
+        if not alike:
+            text = "The models do not share the same replicates, so they are ranked by BIC and not by cross-validation."
+            findings.append(Finding("replicates_differ", text))
+        if needed := [name for name in names if name not in folds]:
+            text = f"No replicate that alone covers a condition can be left out: {listed(needed)}. "
+            outcome = "The cross-validation sums over the others." if folds else "So the ranking is by BIC."
+            findings.append(Finding("replicate_alone", text + outcome))
+        return rivals, findings
+
+
+def _replicate_sizes(entrant: Entrant) -> Counter[str]:
+    sizes: Counter[str] = Counter()
+    for cells in (cells.select(~cells.predicted) for cells in entrant.data):
+        if cells.replicate is not None:
+            sizes.update(
+                {
+                    name: round(cells.select(cells.replicate == name).count)
+                    for name in np.unique(cells.replicate).tolist()
+                }
+            )
+    return sizes
+
+
+def _remarks(ranked: Comparison) -> list[Finding]:
+    first, findings = ranked.ranking[0], []
+    crossed = ranked.criterion == "cross_validation"
+    # Twins share their estimates, and are one model.
+    close = [
+        rival
+        for rival in ranked.ranking
+        if rival.estimates is not first.estimates
+        and (
+            (first.cross_validation or 0.0) - (rival.cross_validation or 0.0)
+            if crossed
+            else (rival.bic - first.bic) / 2
+        )
+        < 2
+    ]
+    if close:
+        text = (
+            f"The data hardly tell {ranked.label(first)} from {listed(list(map(ranked.label, close)))}: they lie within "
+            f"{'2 in cross-validation' if crossed else '4 in BIC'}. Do not rule out any of these."
+        )
+        findings.append(Finding("close_rivals", text))
+    if once := [ranked.label(rival) for rival in ranked.ranking if rival.reached < 2]:
+        text = f"The best optimum was reached only once for {listed(once)}, so a better may exist. Try more --starts."
+        findings.append(Finding("not_converged", text))
+    return findings
