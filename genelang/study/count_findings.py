@@ -1,0 +1,138 @@
+"""`misfit` and `outlier` for counts. A right model raises each in at most one study of a hundred."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from genelang.data.cells import Cells
+from genelang.likelihood.fitted import Joint
+from genelang.likelihood.total import Likelihood
+from genelang.study.count_outliers import Suspects, suspects
+from genelang.study.histogram_test import Histogram, Verdict, deviance, judge
+from genelang.study.panels import MOST_PANELS, Panel, channels, condition_text, count_terms, joint_histogram, time_text
+from genelang.study.result import Finding
+
+LEVEL = 0.01
+PAIRS_SHARE = 0.2  # of the level, for the joint distributions where there are any
+NAMED = 5  # places and rows that a finding spells out
+
+
+def count_findings(likelihood: Likelihood, x: np.ndarray, seed: int) -> list[Finding]:
+    found = channels(likelihood, x)
+    random = np.random.default_rng(seed)
+    several = len(likelihood.fitted) > 1
+    findings = [
+        _misfit(panels, verdict, several, random)
+        for panels, verdict in zip(found, verdicts(found, seed), strict=True)
+        if verdict.rejected
+    ]
+    # Wrong marginals make a wrong joint distribution, which would be no further news.
+    findings = findings or _pair_misfits(likelihood, x, random)
+    return findings + [finding for table in suspects(likelihood, x, found) for finding in _outliers(table)]
+
+
+def verdicts(found: list[list[Panel]], seed: int) -> list[Verdict]:
+    """Readings of one cell are not independent, so each observation is tested apart with its share of the level."""
+    random = np.random.default_rng(seed)
+    paired = any(len(panels[0].cells.observed) > 1 for panels in found)
+    level = LEVEL * (1 - PAIRS_SHARE * paired) / max(1, len(found))
+    return [judge([Histogram.of(panel.observed, panel.mass) for panel in panels], level, random) for panels in found]
+
+
+def _misfit(panels: list[Panel], verdict: Verdict, several: bool, random: np.random.Generator) -> Finding:
+    worst = panels[int(verdict.score.argmax())]
+    subject = worst.observation + (f" in {worst.cells.name}" if several else "")
+    (mean, sd), (fitted_mean, fitted_sd) = worst.measured_moments(), worst.fitted_moments()
+    contrast = (
+        f"the cells have mean {mean:.4g} and standard deviation {sd:.4g}, and the model {fitted_mean:.4g} and "
+        f"{fitted_sd:.4g}"
+    )
+    if len(panels) == 1:
+        opening = f"The model does not fit the distribution of {subject}: {contrast}."
+    else:
+        where = _where([panel.label for panel in panels], verdict)
+        opening = f"The model does not fit {subject} {where}. At the worst, {worst.label}, {contrast}."
+    if sd > 1.1 * fitted_sd and abs(mean - fitted_mean) < 0.2 * sd:
+        advice = (
+            "The cells vary more than the model allows: try bursts, a further gene state, or cell size as a covariate"
+        )
+    else:
+        advice = "Look at the residuals, and try other mechanisms with `genelang compare`"
+    closing = f"{advice}. The intervals assume a right model, so read them as the least uncertainty there is."
+    return Finding("misfit", f"{opening} {_distance(panels, random)} {closing}")
+
+
+def _where(labels: Sequence[str], verdict: Verdict) -> str:
+    failing = [labels[index] for index in np.argsort(-verdict.score) if verdict.failing[index]]
+    if not failing:
+        return f"in its {len(labels)} samples taken together, though no single one fails"
+    return f"in {len(failing)} of {len(labels)} samples ({_some(failing, '; ')})"
+
+
+def _some(items: Sequence[str], separator: str, total: int | None = None) -> str:
+    more = (len(items) if total is None else total) - NAMED
+    return separator.join([*items[:NAMED], *([f"and {more:,} more"] if more > 0 else [])])
+
+
+def _distance(panels: list[Panel], random: np.random.Generator) -> str:
+    """The gap to the saturated log-likelihood, and the total variation distance, beside those of drawn data."""
+    totals = np.zeros((2, 2))  # [gap or cells out of place, measured or drawn]
+    for panel in panels:
+        binned = Histogram.of(panel.observed, panel.mass)
+        exact = (panel.observed, panel.mass / panel.mass.sum())
+        observed, probability = (binned.observed, binned.probability) if panel.continuous else exact
+        counts = np.vstack([observed, random.multinomial(round(panel.count), probability, 50)])
+        measures = np.array([deviance(counts, probability), np.abs(counts - panel.count * probability).sum(1)]) / 2
+        totals += np.column_stack([measures[:, 0], measures[:, 1:].mean(1)])
+    gap, share = totals[0], totals[1] / sum(panel.count for panel in panels)
+    return (
+        f"A perfect fit of the histograms would gain {gap[0]:,.0f} in log-likelihood, where sampling explains "
+        f"{gap[1]:,.0f}; {share[0]:.0%} of the cells would have to move to match the model, where sampling explains "
+        f"{share[1]:.0%}."
+    )
+
+
+def _pair_misfits(likelihood: Likelihood, x: np.ndarray, random: np.random.Generator) -> list[Finding]:
+    families: dict[tuple[Cells, tuple[str, str]], list[Joint]] = {}
+    for cells, term in count_terms(likelihood):
+        for joint in term.joints(x):
+            families.setdefault((cells, joint.observations), []).append(joint)
+    findings = []
+    for (cells, (first, second)), joints in families.items():
+        joints = sorted(joints, key=lambda joint: -cells.weight[joint.rows].sum())[:MOST_PANELS]
+        histograms = [Histogram.of_pairs(joint_histogram(cells, joint), joint.probability) for joint in joints]
+        verdict = judge(histograms, LEVEL * PAIRS_SHARE / len(families), random)
+        if verdict.rejected:
+            unit = likelihood.model.time_unit
+            names = [(condition_text([joint.condition]), time_text([joint.time], unit)) for joint in joints]
+            where = " " + _where([", ".join(filter(None, name)) for name in names], verdict) if joints[1:] else ""
+            text = (
+                f"The model fits {first} and {second} each alone, but not how they vary together{where}. Look at the "
+                "joint distributions: the two may share a cause that the model lacks, such as cell size."
+            )
+            findings.append(Finding("misfit", text))
+    return findings
+
+
+def _outliers(table: Suspects) -> list[Finding]:
+    rows = np.flatnonzero(table.expected < LEVEL)
+    if not rows.size:
+        return []
+    rows = rows[np.argsort(table.expected[rows], kind="stable")]
+    listed = _some([table.text(row) for row in rows[:NAMED]], ", ", len(rows))
+    subject = f"{len(rows):,} rows" if len(rows) > 1 else "one row"
+    sentences = [f"The model finds {subject} of {table.cells.name} nearly impossible: {listed}."]
+    if table.shift[strongest := int(table.shift.argmax())] >= 0.1:
+        sentences.append(
+            f"The cell that moves the estimates most is in {table.text(strongest)}: it shifts "
+            f"{table.parameter[strongest]} by about {table.shift[strongest]:.2g} standard errors."
+        )
+    if len(rows) > NAMED:
+        sentences.append("So many point to a model whose tails are too thin, more than to faults in single cells.")
+    sentences.append(
+        "No row was dropped. Check the images for doublets or debris, and if you find them leave those rows out with "
+        "a `where` line."
+    )
+    return [Finding("outlier", " ".join(sentences))]

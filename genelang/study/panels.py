@@ -1,0 +1,180 @@
+"""Measured cells beside their fitted distribution: one panel for each observation, condition and time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from genelang.data.cells import Cells
+from genelang.likelihood.fitted import Joint, Marginal
+from genelang.likelihood.total import Likelihood
+from genelang.model.checked import level_text
+from genelang.model.parts import Level
+
+if TYPE_CHECKING:
+    from genelang.likelihood.counts import CountTerm
+
+MOST_PANELS = 120  # for one observation of one table; beyond that, neighbours are pooled
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Bin i lies between `edges[i]` and `edges[i + 1]`, with value `support[i]` and fitted probability `mass[i]`.
+
+    A discrete reading has one bin for each possible value. A pooled panel has several `parts`, and their mixture.
+    """
+
+    cells: Cells
+    parts: tuple[Marginal, ...]
+    unit: str | None
+    support: np.ndarray
+    edges: np.ndarray
+    mass: np.ndarray
+
+    @property
+    def observation(self) -> str:
+        return self.parts[0].observation
+
+    @property
+    def continuous(self) -> bool:
+        return self.parts[0].continuous
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([part.rows for part in self.parts])
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.cells.observed[self.observation][self.rows]
+
+    @property
+    def weight(self) -> np.ndarray:
+        return self.cells.weight[self.rows]
+
+    @cached_property
+    def count(self) -> float:
+        return float(self.weight.sum())
+
+    @cached_property
+    def bins(self) -> np.ndarray:
+        """Each row's bin. The outer bins take whatever lies beyond them."""
+        return np.searchsorted(self.edges[1:-1], self.values)
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        return np.bincount(self.bins, self.weight, len(self.mass))
+
+    @property
+    def time(self) -> float | None:
+        times = [part.time for part in self.parts if part.time is not None]
+        return float(np.mean(times)) if times else None
+
+    @property
+    def condition(self) -> str:
+        return condition_text([part.condition for part in self.parts])
+
+    @property
+    def moment(self) -> str:
+        return time_text([part.time for part in self.parts], self.unit)
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, [self.condition, self.moment]))
+
+    def fitted_moments(self) -> tuple[float, float]:
+        return moments(self.support, self.mass)
+
+    def measured_moments(self) -> tuple[float, float]:
+        return moments(self.values, self.weight)
+
+
+def moments(values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """The mean and the standard deviation."""
+    mean = float(np.average(values, weights=weight))
+    return mean, float(np.sqrt(np.average((values - mean) ** 2, weights=weight)))
+
+
+def condition_text(conditions: Sequence[Mapping[str, Level]]) -> str:
+    return ", ".join(f"{name} = {_range_text([each[name] for each in conditions])}" for name in conditions[0])
+
+
+def time_text(times: Sequence[float | None], unit: str | None) -> str:
+    known = [time for time in times if time is not None]
+    if not known:
+        return ""
+    return f"{_range_text(known)} {unit}" if unit else f"t = {_range_text(known)}"
+
+
+def _range_text(levels: Sequence[Level]) -> str:
+    ends = dict.fromkeys([min(levels), max(levels)])
+    return " to ".join(level_text(end) if isinstance(end, str) else f"{end:.6g}" for end in ends)
+
+
+def count_terms(likelihood: Likelihood) -> list[tuple[Cells, CountTerm]]:
+    pairs = zip(likelihood.fitted, likelihood.terms, strict=True)
+    return [(cells, cast("CountTerm", term)) for cells, term in pairs if cells.method == "fsp"]
+
+
+def channels(likelihood: Likelihood, x: np.ndarray) -> list[list[Panel]]:
+    """The panels of each observation of each table of counts, by condition and then by time."""
+    found = []
+    for cells, term in count_terms(likelihood):
+        marginals = [marginal for marginal in term.marginals(x) if cells.weight[marginal.rows].sum() > 0]
+        for observation in cells.observed:
+            parts = sorted((marginal for marginal in marginals if marginal.observation == observation), key=order)
+            if parts:
+                found.append([_panel(cells, pool, likelihood.model.time_unit) for pool in _pools(parts)])
+    return found
+
+
+def order(group: Marginal | Joint) -> tuple[tuple[Level, ...], float]:
+    return tuple(group.condition.values()), group.time or 0.0
+
+
+def _pools(parts: list[Marginal]) -> list[list[Marginal]]:
+    """Too many panels are pooled with their neighbours, within each condition where there are few of those."""
+    if len(parts) <= MOST_PANELS:
+        return [[part] for part in parts]
+    series: dict[tuple[Level, ...], list[Marginal]] = {}
+    for part in parts:
+        series.setdefault(order(part)[0], []).append(part)
+    runs = list(series.values()) if len(series) <= MOST_PANELS else [parts]
+    each = min(24, MOST_PANELS // len(runs))
+    return [
+        [run[index] for index in pool]
+        for run in runs
+        for pool in np.array_split(np.arange(len(run)), min(each, len(run)))
+    ]
+
+
+def _panel(cells: Cells, parts: list[Marginal], unit: str | None) -> Panel:
+    shares = np.array([cells.weight[part.rows].sum() for part in parts])
+    shares = shares / shares.sum()
+    points = np.concatenate([part.support for part in parts]).astype(float)
+    if parts[0].continuous:
+        from scipy.integrate import cumulative_simpson
+
+        edges = points if len(parts) == 1 else np.linspace(points.min(), points.max(), 2048)
+        below = sum(
+            share * np.interp(edges, part.support, cumulative_simpson(part.probability, x=part.support, initial=0))
+            for share, part in zip(shares, parts, strict=True)
+        )
+        support, mass = (edges[1:] + edges[:-1]) / 2, np.diff(below)
+    else:
+        support, position = np.unique(points, return_inverse=True)
+        mixed = np.concatenate([share * part.probability for share, part in zip(shares, parts, strict=True)])
+        mass = np.bincount(position, mixed)
+        edges = np.concatenate([[support[0] - 0.5], (support[1:] + support[:-1]) / 2, [support[-1] + 0.5]])
+    return Panel(cells, tuple(parts), unit, support, edges, np.maximum(mass, 0))
+
+
+def joint_histogram(cells: Cells, joint: Joint) -> np.ndarray:
+    """The measured cells, in the shape of `joint.probability`."""
+    shape = joint.probability.shape
+    counts = tuple(cells.observed[name][joint.rows].astype(np.intp) for name in joint.observations)
+    flat = np.ravel_multi_index(counts, shape, mode="clip")
+    return np.bincount(flat, cells.weight[joint.rows], joint.probability.size).reshape(shape)
