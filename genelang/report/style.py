@@ -84,7 +84,7 @@ class Figure:
             self.drawing.savefig(path)
 
     def write(self, folder: Path) -> None:
-        """NAME.svg and NAME.csv."""
+        """NAME.svg, and NAME.csv with the mark that tells Excel it is UTF-8."""
         self.save(folder / f"{self.name}.svg")
         (folder / f"{self.name}.csv").write_text(self.csv, encoding="utf-8-sig", newline="")
 

@@ -1,0 +1,100 @@
+"""The panels of one observation, fitted and predicted, in the order in which they are drawn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genelang.report.style import FITTED, PREDICTED
+from genelang.study.count_findings import verdicts
+from genelang.study.panels import Panel, order
+
+MOST_REPLICATES = 6  # that get a colour of their own
+REPLICATE_COLOURS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999933")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A panel with its part in the fit, and whether the test of fit rejects it."""
+
+    panel: Panel
+    predicted: bool
+    failing: bool
+
+    @property
+    def role(self) -> str:
+        return "predicted" if self.predicted else "fitted"
+
+    @property
+    def colour(self) -> str:
+        return PREDICTED if self.predicted else FITTED
+
+    @property
+    def line(self) -> dict[str, Any]:
+        return {"color": self.colour, "linestyle": (0, (4, 1.2)) if self.predicted else "-", "label": self.role}
+
+    @property
+    def heading(self) -> str:
+        """The condition, with a mark where it is predicted."""
+        return " ".join(filter(None, [self.panel.condition, "(predicted)" * self.predicted]))
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The columns of a figure's table that say which sample a row belongs to."""
+        return {"condition": self.panel.condition, "time": self.panel.time, "role": self.role}
+
+    def replicates(self) -> dict[str, np.ndarray]:
+        """A mask of the panel's rows for each replicate in it."""
+        if self.panel.cells.replicate is None:
+            return {}
+        names = self.panel.cells.replicate[self.panel.rows]
+        return {str(name): names == name for name in np.unique(names[self.panel.weight > 0])}
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`name` tells the observation from one of the same name in another table."""
+
+    name: str
+    samples: list[Sample]
+
+    @property
+    def observation(self) -> str:
+        return self.samples[0].panel.observation
+
+    def courses(self) -> list[list[Sample]]:
+        """The samples of each condition, by time."""
+        found: dict[str, list[Sample]] = {}
+        for sample in self.samples:
+            found.setdefault(sample.heading, []).append(sample)
+        return list(found.values())
+
+    def replicate_colours(self) -> dict[str, str]:
+        """Empty where there is only one replicate, and all alike where there are too many to tell apart."""
+        names = sorted({name for sample in self.samples for name in sample.replicates()})
+        if len(names) > MOST_REPLICATES:
+            return dict.fromkeys(names, REPLICATE_COLOURS[0])
+        return dict(zip(names, REPLICATE_COLOURS, strict=False)) if len(names) > 1 else {}
+
+    def replicate_label(self, name: str, colours: dict[str, str]) -> str:
+        return f"replicate {name}" if len(colours) <= MOST_REPLICATES else "single replicates"
+
+
+def count_series(fitted: list[list[Panel]], held_out: list[list[Panel]], seed: int) -> list[Series]:
+    samples: dict[tuple[int, str], list[Sample]] = {}
+    for found, predicted in ((fitted, False), (held_out, True)):
+        for panels, verdict in zip(found, verdicts(found, seed), strict=True):
+            failing = verdict.failing | (verdict.rejected and len(panels) == 1)
+            samples.setdefault((id(panels[0].cells.block), panels[0].observation), []).extend(
+                Sample(panel, predicted, bool(fails)) for panel, fails in zip(panels, failing, strict=True)
+            )
+    observations = [observation for _, observation in samples]
+    return [
+        Series(
+            name if observations.count(name) == 1 else f"{name} in {members[0].panel.cells.block.path.name}",
+            sorted(members, key=lambda sample: (sample.predicted, order(sample.panel.parts[0]))),
+        )
+        for (_, name), members in samples.items()
+    ]

@@ -1,0 +1,83 @@
+"""Joint distributions of two counts, measured beside fitted, as images."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm
+
+from genelang.data.cells import Cells
+from genelang.likelihood.fitted import Joint
+from genelang.likelihood.total import Likelihood
+from genelang.report.grid import small_multiples
+from genelang.report.style import COLOUR_MAP, Figure, finish
+from genelang.study.panels import condition_text, count_terms, joint_histogram, order, time_text
+
+MOST_IN_FIGURE = 8  # samples, each with two images
+BINS = 24
+
+
+def joint_figures(likelihood: Likelihood, x: np.ndarray, predicted: bool) -> list[Figure]:
+    """One figure for each pair of observations, or for each of its conditions where those are few."""
+    figures = []
+    for cells, term in count_terms(likelihood):
+        joints = sorted((joint for joint in term.joints(x) if cells.weight[joint.rows].any()), key=order)
+        conditions = len({order(joint)[0] for joint in joints})
+        apart = len(joints) > MOST_IN_FIGURE and conditions <= 4
+        groups: dict[object, list[Joint]] = {}
+        for joint in joints:
+            groups.setdefault((joint.observations, apart and order(joint)[0]), []).append(joint)
+        figures += [_images(cells, group, likelihood.model.time_unit, predicted) for group in groups.values()]
+    return figures
+
+
+def _images(cells: Cells, joints: list[Joint], unit: str | None, predicted: bool) -> Figure:
+    picks = np.unique(np.linspace(0, len(joints) - 1, MOST_IN_FIGURE).round().astype(int))
+    shown = [joints[pick] for pick in picks]
+    first, second = joints[0].observations
+    role = "predicted" if predicted else "fitted"
+    conditions = {condition_text([joint.condition]) for joint in shown}
+    shared = conditions.pop() if len(conditions) == 1 else ""
+    labels = [
+        [*([] if shared else [condition_text([joint.condition])]), time_text([joint.time], unit)] for joint in shown
+    ]
+    titles = [", ".join(filter(None, [*label, source])) for label in labels for source in ("measured", role)]
+    measured = [joint_histogram(cells, joint) / cells.weight[joint.rows].sum() for joint in shown]
+    edges = [_edges([*measured, *(joint.probability for joint in shown)], axis) for axis in (0, 1)]
+    scale = LogNorm(min(0.01, 0.5 / max(cells.weight[joint.rows].sum() for joint in shown)), 1, clip=False)
+    with small_multiples(titles, first, second, aspect=0.85) as (drawing, panels):
+        tables = []
+        for position, (joint, seen) in enumerate(zip(shown, measured, strict=True)):
+            images = [_binned(table, edges) for table in (seen, joint.probability)]
+            for axes, image in zip(panels[2 * position :], images, strict=False):
+                extent = (edges[0][0], edges[0][-1], edges[1][0], edges[1][-1])
+                visible = np.ma.masked_less(image.T, scale.vmin or 0)
+                style = {"cmap": f"{COLOUR_MAP}_r", "norm": scale, "aspect": "auto", "interpolation": "none"}
+                axes.imshow(visible, origin="lower", extent=extent, **style)
+                axes.yaxis.get_major_locator().set_params(integer=True)
+            starts = np.meshgrid(edges[0][:-1] + 0.5, edges[1][:-1] + 0.5, indexing="ij")
+            columns = zip((f"{first} from", f"{second} from", "measured", "model"), (*starts, *images), strict=True)
+            keys = {"condition": condition_text([joint.condition]), "time": joint.time, "role": role}
+            tables.append(keys | {name: column.ravel() for name, column in columns})
+        width, height = drawing.get_size_inches()
+        bar = drawing.add_axes((1 - 2.4 / width, 1 - 0.13 / height, 2.1 / width, 0.08 / height))
+        drawing.colorbar(ScalarMappable(scale, f"{COLOUR_MAP}_r"), bar, orientation="horizontal")
+        drawing.text(1 - 2.5 / width, 1 - 0.14 / height, "Share of cells", ha="right", fontsize=8)
+        caption = f"Each measured image has the {role} one on its right. White bins expect less than half a cell."
+        if len(shown) < len(joints):
+            caption += f" These are {len(shown)} of the {len(joints)} samples, evenly spaced."
+        title = ", ".join(filter(None, [f"Joint distribution of {first} and {second}", shared]))
+        return finish(drawing, f"joint-{first}-{second}", title + " (predicted)" * predicted, caption, *tables)
+
+
+def _edges(tables: list[np.ndarray], axis: int) -> np.ndarray:
+    last = max(np.searchsorted(np.cumsum(table.sum(1 - axis)), 0.995 * table.sum()) for table in tables)
+    step = math.ceil((last + 1) / BINS)
+    return np.arange(0, last + 1 + step, step) - 0.5
+
+
+def _binned(table: np.ndarray, edges: list[np.ndarray]) -> np.ndarray:
+    counts = np.indices(table.shape).reshape(2, -1)
+    return np.histogram2d(counts[0], counts[1], edges, weights=table.ravel())[0]

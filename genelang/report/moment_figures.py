@@ -1,0 +1,118 @@
+"""The mean and spread of one observation over time, or across conditions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from genelang.model.checked import CheckedModel
+from genelang.report.count_series import Sample, Series
+from genelang.report.grid import WIDTH, legend_above
+from genelang.report.style import MEASURED, Figure, canvas, finish, time_label
+from genelang.solvers.solve import solve
+from genelang.study.panels import moments
+
+MOST_COURSES = 8
+NAMES = ("mean", "standard deviation")
+
+
+def moment_figures(series: Series, model: CheckedModel, estimates: dict[str, float]) -> list[Figure]:
+    """Conditions with several times are drawn over time, and the others side by side."""
+    courses = [course for course in series.courses() if len(course) > 1]
+    singles = [course[0] for course in series.courses() if len(course) == 1]
+    if len(courses) > MOST_COURSES:
+        courses, singles = [], series.samples
+    pages = [courses[start : start + 4] for start in range(0, len(courses), 4)]
+    figures = [_over_time(series, page, model, estimates) for page in pages]
+    return figures + ([_across_conditions(series, singles)] if len(singles) > 1 else [])
+
+
+def _over_time(series: Series, courses: list[list[Sample]], model: CheckedModel, estimates: dict[str, float]) -> Figure:
+    size = (min(4.2, WIDTH / len(courses)), 2.3)
+    # One condition has its two panels side by side, and several have a column each.
+    sharing = {"sharey": "row"} if len(courses) > 1 else {}
+    with canvas(2 * len(courses), max(2, len(courses)), size, **sharing) as (drawing, panels):
+        tables = []
+        for column, course in enumerate(courses):
+            pair = panels[column :: len(courses)]
+            times, curves = _curves(course, model, estimates)
+            for axes, curve, name in zip(pair, curves, NAMES, strict=True):
+                axes.plot(times, curve, **course[0].line)
+                axes.set(xlabel=time_label(model.time_unit), title=course[0].heading)
+                axes.set_ylabel(f"{series.observation}: {name}" if column == 0 else "")
+            source = {"time": times, "source": "model"}
+            tables.append(course[0].keys | source | dict(zip(NAMES, curves, strict=True)))
+            tables += _measured(pair, series, course, np.array([sample.panel.time for sample in course]))
+        legend_above(drawing, panels)
+        caption = "Points are the measured cells, with 95% intervals from sampling alone, and lines are the model."
+        title = f"Mean and spread of {series.name} over time"
+        return finish(drawing, f"moments-{series.observation}", title, caption, *tables)
+
+
+def _curves(course: list[Sample], model: CheckedModel, estimates: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and [mean or sd, time]. Where cells differ in their covariates, only the measured times have a value."""
+    first = course[0].panel
+    times = np.array([sample.panel.time for sample in course])
+    rows = np.concatenate([sample.panel.rows for sample in course])
+    levels = {name: np.unique(column[rows]).tolist() for name, column in first.cells.covariates.items()}
+    conditioned = any(observation.given is not None for observation in model.observations)
+    if conditioned or any(len(found) > 1 for found in levels.values()):
+        return times, np.array([sample.panel.fitted_moments() for sample in course]).T
+    times = np.union1d(times, np.linspace(times[0], times[-1], 61))
+    values = model.values({name: found[0] for name, found in levels.items()}, estimates)
+    observable = solve(model, values, times, "fsp").observables[first.observation]
+    return times, np.array([observable.mean, observable.sd])
+
+
+def _across_conditions(series: Series, samples: list[Sample]) -> Figure:
+    with canvas(2, 1 if len(samples) > 8 else 2, (WIDTH if len(samples) > 8 else 4.2, 2.9)) as (drawing, panels):
+        places = np.arange(len(samples))
+        fitted = np.array([sample.panel.fitted_moments() for sample in samples])
+        labels = [", ".join(filter(None, [sample.heading[:40], sample.panel.moment])) for sample in samples]
+        every = -(-len(samples) // 40)
+        for axes, heights, name in zip(panels, fitted.T, NAMES, strict=True):
+            for place, height, sample in zip(places, heights, samples, strict=True):
+                axes.plot([place - 0.35, place + 0.35], [height, height], **sample.line)
+            axes.set_xticks(places[::every], labels[::every], rotation=30, ha="right", rotation_mode="anchor")
+            axes.set_ylabel(f"{series.observation}: {name}")
+        tables = [
+            sample.keys | {"source": "model"} | dict(zip(NAMES, pair, strict=True))
+            for sample, pair in zip(samples, fitted, strict=True)
+        ]
+        tables += _measured(panels, series, samples, places)
+        legend_above(drawing, panels)
+        caption = "Points are the measured cells, with 95% intervals from sampling alone, and bars are the model."
+        title = f"Mean and spread of {series.name} by condition"
+        return finish(drawing, f"moments-{series.observation}", title, caption, *tables)
+
+
+def _measured(pair: list[Axes], series: Series, samples: list[Sample], places: np.ndarray) -> list[dict[str, Any]]:
+    """Draws each replicate apart where there are several, and else all cells."""
+    colours = series.replicate_colours()
+    points: dict[str, list[list[float]]] = {}
+    tables = []
+    for place, sample in zip(places, samples, strict=True):
+        groups = sample.replicates() if colours else {"": sample.panel.weight > 0}
+        for name, rows in groups.items():
+            found = _with_errors(sample.panel.values[rows], sample.panel.weight[rows])
+            points.setdefault(name, []).append([place, *found])
+            headers = [*NAMES, *(f"standard error of the {each}" for each in NAMES)]
+            source = {"source": f"replicate {name}" if colours else "measured"}
+            tables.append(sample.keys | source | dict(zip(headers, found, strict=True)))
+    for name, rows_of_points in points.items():
+        across, *columns = np.array(rows_of_points).T
+        colour, label = (colours[name], series.replicate_label(name, colours)) if colours else (MEASURED, "measured")
+        marker = "os^Dv<"[list(colours).index(name) % 6] if colours else "o"
+        for axes, heights, errors in zip(pair, columns[:2], columns[2:], strict=True):
+            axes.errorbar(across, heights, 1.96 * errors, fmt=marker, color=colour, elinewidth=0.8, label=label)
+    return tables
+
+
+def _with_errors(values: np.ndarray, weight: np.ndarray) -> tuple[float, float, float, float]:
+    """The mean, the sd, and their standard errors: Var(s²) = (m₄ − s⁴) / n."""
+    mean, sd = moments(values, weight)
+    fourth = np.average((values - mean) ** 4, weights=weight)
+    root = np.sqrt(weight.sum())
+    return mean, sd, sd / root, np.sqrt(max(fourth - sd**4, 0)) / (2 * sd * root) if sd else 0.0
