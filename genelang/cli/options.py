@@ -59,6 +59,7 @@ NO_CHANGES = Changes()
 
 
 def parse_assignments(assignments: tuple[str, ...]) -> dict[str, Level]:
+    """Values stay texts, since only the model knows whether `01` is a number or the name of a strain."""
     values: dict[str, Level] = {}
     for assignment in assignments:
         # The level in `k[a=b]=2` may hold an equals sign of its own.
@@ -68,19 +69,8 @@ def parse_assignments(assignments: tuple[str, ...]) -> dict[str, Level]:
             raise _mistake("--set", f"{assignment!r} is not NAME=VALUE", "write it with no spaces: --set dose=0.4")
         if name in values:
             raise _mistake("--set", f"{name} is set twice")
-        values[name] = parse_level(value)
+        values[name] = value
     return values
-
-
-def parse_level(text: str) -> Level:
-    """A number where it reads as a finite one; quotes keep it a text."""
-    if len(text) > 1 and text[0] == text[-1] == '"':
-        return text[1:-1]
-    try:
-        number = float(text.replace("−", "-"))
-    except ValueError:
-        return text
-    return number if math.isfinite(number) and "_" not in text else text
 
 
 def parse_numbers(text: str, option: str = "--times") -> list[float]:

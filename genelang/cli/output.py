@@ -60,12 +60,20 @@ def _cell(value: Any, digits: int) -> str:
     return "" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    """Long lines are wrapped under their own indentation."""
+    for line in lines:
+        print(_wrapped(line, " " * (len(line) - len(line.lstrip()) + 2)), flush=True)
+
+
 def print_paragraph(text: str, label: str = "") -> None:
     """Wrapped to the terminal, with further lines indented where there is a label."""
+    print(_wrapped(f"{label}: {text}", "  ") if label else _wrapped(text, ""))
+
+
+def _wrapped(text: str, indent: str) -> str:
     width = min(100, shutil.get_terminal_size((100, 24)).columns)
-    opening, indent = (f"{label}: ", "  ") if label else ("", "")
-    wrapper = textwrap.TextWrapper(width, opening, indent, break_long_words=False, break_on_hyphens=False)
-    print(wrapper.fill(text))
+    return textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
 def note(text: str) -> None:

@@ -1,0 +1,262 @@
+"""The Python interface: whatever a command does. Each method imports its solver when it is first called."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from genelang.data.cells import Cells
+from genelang.data.load import load_data
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.checked import CheckedModel, Settings
+from genelang.model.load import load_model, parse_model, resettle
+from genelang.model.parts import Level, Method
+from genelang.report.distributions import Distributions
+from genelang.study.result import Fit, Progress, silent
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray
+
+    from genelang.likelihood.total import Likelihood
+    from genelang.report.style import Figure
+    from genelang.study.comparison import Comparison
+    from genelang.study.preflight import Preflight
+    from genelang.study.score import Score
+
+File = str | os.PathLike[str]
+Names = str | Iterable[str]
+Changed = Mapping[str, Level] | None
+Data = Any  # a path or a data frame, or a list with one for each data block
+
+
+def load(path: File, *, set: Changed = None, fix: Names = (), free: Names = (), data: Data = None) -> Model:
+    """Reads and checks a .gene file. The keywords are the options --set, --fix, --free and --data."""
+    return Model(load_model(path, _settings(Settings(), set, fix, free))).changed(data=data)
+
+
+def parse(text: str, *, set: Changed = None, fix: Names = (), free: Names = (), data: Data = None) -> Model:
+    """As `load`, from a string. Paths in it begin at the working directory."""
+    return Model(parse_model(text, _settings(Settings(), set, fix, free))).changed(data=data)
+
+
+def load_fit(folder: File) -> FitResult:
+    """A folder that `genelang run` or `FitResult.save` wrote."""
+    from genelang.study.folder import load as load_folder
+
+    return FitResult.of(load_folder(folder))
+
+
+def examples() -> dict[str, str]:
+    """The name and title of each model that ships with genelang."""
+    from genelang.study.gallery import titles
+
+    return titles()
+
+
+def example(name: str, folder: File | None = None) -> Model:
+    """One of `examples()`. With `folder`, it is first copied there with its data."""
+    from genelang.study.gallery import copy_example, example_path
+
+    return load(example_path(name) if folder is None else copy_example(name, Path(folder))[0])
+
+
+def compare(
+    *models: Model | File, seed: int = 0, starts: int | None = None, scheduler: str | None = None
+) -> Comparison:
+    """Fits each model under every combination of its choices, and ranks them."""
+    from genelang.study.compare import compare as compare_models
+
+    rivals = [model if isinstance(model, Model) else load(model) for model in models]
+    if not rivals or len({tuple(map(id, rival.frames or ())) for rival in rivals}) > 1:
+        raise InputError(Diagnostic("compare needs one or more models, with the same data frames where they have any"))
+    checked = [rival.checked for rival in rivals]
+    return compare_models(checked, frames=rivals[0].frames, seed=seed, starts=starts, scheduler=scheduler)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A checked model. It never changes: `changed` gives another. `frames` stand in for its data files."""
+
+    checked: CheckedModel
+    frames: tuple[Any, ...] | None = None
+
+    def changed(self, *, set: Changed = None, fix: Names = (), free: Names = (), data: Data = None) -> Model:
+        """The same model with other values, choices or data, on top of earlier changes."""
+        settings, frames = _settings(self.checked.settings, set, fix, free), self.frames
+        if data is not None:
+            tables = tuple(data) if isinstance(data, list | tuple) else (data,)
+            paths = tuple(Path(table) for table in tables if isinstance(table, str | os.PathLike))
+            if paths and len(paths) < len(tables):
+                raise InputError(Diagnostic("data has both paths and data frames", mend="give all of one kind"))
+            settings, frames = (replace(settings, data=paths), None) if paths else (settings, tables)
+        return Model(self.checked if settings == self.checked.settings else resettle(self.checked, settings), frames)
+
+    @property
+    def text(self) -> str:
+        """As it was written."""
+        return self.checked.sources[0].text
+
+    def check(self, data: Data = None) -> Preflight:
+        """Raises all the mistakes in the data, or says what was read."""
+        from genelang.study.preflight import preflight
+
+        return preflight(*self._with(data))
+
+    def show(self, *, latex: bool = False, code: bool = False) -> str:
+        """Propensities, the generator's structure and the moment equations; or LaTeX; or the generated source."""
+        from genelang.report.describe import describe
+
+        return describe(self.checked, latex, code)
+
+    def solve(self, times: ArrayLike, method: Method | None = None) -> Distributions:
+        from genelang.solvers.solve import solve
+
+        if method not in (None, "fsp", "lna"):
+            raise InputError(Diagnostic(f"there is no method {method!r}", mend='the methods are "fsp" and "lna"'))
+        found = solve(self.checked, self.checked.values(), _numbers(times), method)
+        return Distributions(**vars(found), time_unit=self.checked.time_unit)
+
+    def simulate(self, times: ArrayLike, cells: int = 1000, *, seed: int = 0, traces: bool = False) -> pd.DataFrame:
+        """Fresh cells at each time, or with `traces` the same ones followed. The frame can be given back as `data`."""
+        import pandas as pd
+
+        from genelang.solvers.simulate import simulate
+
+        return pd.DataFrame(simulate(self.checked, self.checked.values(), _numbers(times), cells, seed, traces))
+
+    def likelihood(self, data: Data = None) -> Likelihood:
+        """A function of the vector of parameters, for SciPy, emcee or pyPESTO."""
+        from genelang.study.score import likelihood_of
+
+        return likelihood_of(*self._with(data))
+
+    def score(self, data: Data = None, *, gradient: bool = False) -> Score:
+        from genelang.study.score import score
+
+        return score(*self._with(data), gradient)
+
+    def fit(
+        self,
+        data: Data = None,
+        *,
+        seed: int = 0,
+        starts: int | None = None,
+        posterior: bool = False,
+        profile: bool = False,
+        progress: Progress = silent,
+    ) -> FitResult:
+        """What `genelang run` does, but nothing is written until `save`."""
+        from genelang.study.fit import fit
+
+        found = fit(
+            *self._with(data), seed=seed, starts=starts, posterior=posterior, profile=profile, progress=progress
+        )
+        return FitResult.of(found)
+
+    def _with(self, data: Data) -> tuple[CheckedModel, tuple[Cells, ...]]:
+        model = self.changed(data=data)
+        return model.checked, load_data(model.checked, model.frames)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.checked.title or self.checked.sources[0].name!r}>"
+
+    def _repr_html_(self) -> str:
+        from genelang.report.mechanism import mechanism_figures
+
+        diagrams = "".join(f'<img src="{figure.uri}" alt="">' for figure in mechanism_figures(self.checked, {}))
+        return f"{diagrams}<pre>{html.escape(self.text)}</pre>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitResult(Fit):
+    """A fit, with `log_likelihood`, `findings`, and in `parameters` and `derived` each `estimate`, `low` and `high`."""
+
+    @classmethod
+    def of(cls, fit: Fit) -> FitResult:
+        return cls(**{field.name: getattr(fit, field.name) for field in fields(fit)})
+
+    def frame(self) -> pd.DataFrame:
+        """Parameters, then derived quantities. An end that the data do not set is NaN."""
+        import pandas as pd
+
+        rows = {name: vars(found) for name, found in {**self.parameters, **self.derived}.items()}
+        return pd.DataFrame.from_dict(rows, "index", float, ["estimate", "low", "high"]).rename_axis("name")
+
+    def draws(self) -> pd.DataFrame:
+        """The posterior, by chain and draw."""
+        import pandas as pd
+
+        draws = self._draws()
+        chains, length = next(iter(draws.values())).shape
+        index = pd.MultiIndex.from_product([range(chains), range(length)], names=["chain", "draw"])
+        return pd.DataFrame({name: values.ravel() for name, values in draws.items()}, index)
+
+    def to_arviz(self) -> xarray.DataTree:
+        """The posterior as the tree that ArviZ's functions take. It needs xarray, which comes with ArviZ."""
+        import xarray
+
+        return xarray.DataTree.from_dict({"posterior": self.draws().to_xarray()})
+
+    def fitted_model(self) -> Model:
+        """The model with the estimates as its values."""
+        return Model(self.model).changed(set=self.estimates)
+
+    def figures(self) -> dict[str, Figure]:
+        """Those of the report, by name."""
+        from genelang.report.page import Report
+
+        return Report.of(self).figures
+
+    def save(self, folder: File) -> None:
+        """Writes the result folder, report included."""
+        from genelang.report.page import save_with_report
+
+        save_with_report(self, Path(folder))
+
+    def _draws(self) -> Mapping[str, np.ndarray]:
+        if self.posterior is None:
+            raise InputError(Diagnostic("this fit has no posterior", mend="fit with posterior=True"))
+        return self.posterior.draws
+
+    def __repr__(self) -> str:
+        from genelang.report.wording import headline
+
+        estimates = (f"{name} = {found}" for name, found in {**self.parameters, **self.derived}.items())
+        return "\n".join([headline(self), *estimates, *(f"{each.kind}: {each.text}" for each in self.findings)])
+
+    def _repr_html_(self) -> str:
+        from genelang.report.templates import render
+        from genelang.report.wording import heading, headline
+
+        quantities = {**self.parameters, **self.derived}
+        rows = [(name, f"{found.estimate:.4g}", found.interval) for name, found in quantities.items()]
+        findings = [(heading(finding.kind), finding.text) for finding in self.findings]
+        return render("notebook.html", headline=headline(self), rows=rows, findings=findings)
+
+
+def _settings(earlier: Settings, values: Changed, fix: Names, free: Names) -> Settings:
+    fixed, freed = (tuple([names] if isinstance(names, str) else names) for names in (fix, free))
+    return replace(
+        earlier,
+        values={**earlier.values, **(values or {})},
+        fix=(*(name for name in earlier.fix if name not in freed), *(n for n in fixed if n not in earlier.free)),
+        free=(*(name for name in earlier.free if name not in fixed), *(n for n in freed if n not in earlier.fix)),
+    )
+
+
+def _numbers(values: ArrayLike, name: str = "times") -> np.ndarray:
+    try:
+        numbers = np.atleast_1d(np.asarray(values, float))
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    if numbers.ndim != 1 or not numbers.size or not np.isfinite(numbers).all():
+        raise InputError(Diagnostic(f"{name} must be a list of finite numbers", mend=f"as in {name}=[0, 5, 10]"))
+    return numbers

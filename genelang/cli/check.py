@@ -1,0 +1,26 @@
+"""`genelang check`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from genelang.cli.options import NO_CHANGES, Changes, Json, ModelFile
+from genelang.cli.output import note, print_json, print_lines
+
+
+def check(model: ModelFile, /, *, changes: Changes = NO_CHANGES, json: Json = False) -> None:
+    """Report every mistake in a model and its data, and say what was read."""
+    from genelang.data.load import load_data
+    from genelang.study.preflight import preflight
+    from genelang.study.provenance import changed_data
+
+    checked = changes.load(model)
+    data = load_data(checked)
+    found = preflight(checked, data)
+    for finding in changed_data(checked, data):
+        note(finding.text)
+    if json:
+        tables, starts = list(map(asdict, found.data.tables)), list(map(asdict, found.beginnings))
+        print_json({"solves": found.data.solves, "data": tables, "starts": starts})
+    else:
+        print_lines(str(found).splitlines())

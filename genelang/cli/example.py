@@ -1,0 +1,36 @@
+"""`genelang example`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from genelang.cli.options import Json
+from genelang.cli.output import print_json
+
+
+def example(
+    name: Annotated[str | None, Parameter(help="The model to copy. Without it, all are listed.")] = None,
+    /,
+    *,
+    json: Json = False,
+) -> None:
+    """List the models that ship with genelang, or copy one with its data into the working directory."""
+    from genelang.model.load import load_model
+    from genelang.study.gallery import copy_example, titles
+
+    if name is None and json:
+        print_json({"examples": titles()})
+    elif name is None:
+        listed = titles()
+        for each, title in listed.items():
+            print(f"{each:{max(map(len, listed))}}  {title}")
+    elif json:
+        print_json({"files": [str(path) for path in copy_example(name, Path())]})
+    else:
+        copies = copy_example(name, Path())
+        print("Copied " + ", ".join(map(str, copies)) + ".")
+        step = f"run {copies[0]}" if load_model(copies[0]).data else f"solve {copies[0]} --times 0"
+        print(f"Next: genelang {step}")

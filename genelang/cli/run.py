@@ -1,0 +1,72 @@
+"""`genelang run`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from genelang.cli.options import NO_CHANGES, POSITIVE, Changes, Json, ModelFile, Seed
+from genelang.cli.output import print_json, print_lines, print_paragraph, print_table, progress
+
+if TYPE_CHECKING:
+    from genelang.study.result import Fit
+
+
+def run(
+    model: ModelFile,
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(help="The result folder. By default NAME.fit here.")] = None,
+    seed: Seed = 0,
+    starts: Annotated[
+        int | None, Parameter(help="Points to search from. By default as the fit proves hard.", validator=POSITIVE)
+    ] = None,
+    posterior: Annotated[bool, Parameter(help="Also sample the posterior.", show_default=False)] = False,
+    profile: Annotated[bool, Parameter(help="Compute and draw every profile likelihood.", show_default=False)] = False,
+    changes: Changes = NO_CHANGES,
+    json: Json = False,
+) -> None:
+    """Fit a model to its data, and write fit.json, fitted.gene and report.html to a folder."""
+    from genelang.data.load import load_data
+    from genelang.data.summary import summarise
+    from genelang.study import folder
+    from genelang.study.fit import fit
+
+    checked = changes.load(model)
+    data, target = load_data(checked), out or Path(f"{model.stem}.fit")
+    folder.check_target(target)
+    if not json:
+        print_lines(summarise(checked, data).lines())
+    with progress("Compiling") as update:
+        found = fit(checked, data, seed=seed, starts=starts, posterior=posterior, profile=profile, progress=update)
+        update("Drawing the report")
+        from genelang.report.page import save_with_report
+
+        save_with_report(found, target)
+    if json:
+        print_json(found.to_json())
+    else:
+        _print_fit(found)
+        print(f"\nThe report is {target / 'report.html'}")
+
+
+def _print_fit(fit: Fit) -> None:
+    print(f"\nLog-likelihood {fit.log_likelihood:.2f}, reached by {fit.search.reached} of {fit.search.starts} starts.")
+    if fit.predicted_log_likelihood is not None:
+        print(f"Log-likelihood of the predicted cells {fit.predicted_log_likelihood:.2f}.")
+    if quantities := {**fit.parameters, **fit.derived}:
+        print()
+        rows = [(name, found.estimate, found.interval) for name, found in quantities.items()]
+        print_table(["", "estimate", "95% interval"], rows, digits=4)
+    if fit.posterior:
+        print()
+        summaries = [
+            (name, each.median, each.low, each.high, f"{each.ess:.0f}", f"{each.rhat:.3f}")
+            for name, each in fit.posterior.summary.items()
+        ]
+        print_table(["posterior", "median", "2.5%", "97.5%", "ESS", "R-hat"], summaries, digits=4)
+    for finding in fit.findings:
+        print()
+        print_paragraph(finding.text, finding.kind)

@@ -1,0 +1,32 @@
+"""`genelang simulate`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from genelang.cli.options import NO_CHANGES, POSITIVE, Changes, Json, ModelFile, Seed, Times, parse_numbers
+from genelang.cli.output import print_csv, print_json, progress
+
+
+def simulate(
+    model: ModelFile,
+    /,
+    *,
+    times: Times,
+    cells: Annotated[int, Parameter(help="How many at each time.", validator=POSITIVE)] = 1000,
+    traces: Annotated[bool, Parameter(help="Follow the same cells over time.", show_default=False)] = False,
+    seed: Seed = 0,
+    changes: Changes = NO_CHANGES,
+    json: Json = False,
+) -> None:
+    """Simulate cells exactly, and print them as CSV that --data reads."""
+    import numpy as np
+
+    from genelang.solvers.simulate import simulate as simulate_cells
+
+    checked, wanted = changes.load(model), np.array(parse_numbers(times))
+    with progress("Simulating"):
+        columns = simulate_cells(checked, checked.values(), wanted, cells, seed, traces)
+    (print_json if json else print_csv)(columns)

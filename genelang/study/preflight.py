@@ -1,0 +1,89 @@
+"""What can be said of a model before any solver is loaded: its data, and how it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from genelang.data.cells import Cells
+from genelang.data.inputs import scope
+from genelang.data.summary import Summary, summarise
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.checked import CheckedModel, level_text
+from genelang.model.distributions import is_whole
+from genelang.model.evaluate import evaluate
+from genelang.model.expression import TIME, Signal
+from genelang.model.parts import Distribution, Level
+from genelang.solvers.solve import default_method
+
+MOST_CONDITIONS = 12  # whose starts are looked at
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """Each input's value when the process starts, under one condition. A steady start sees it just before."""
+
+    condition: dict[str, Level]
+    time: float
+    inputs: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Preflight:
+    model: CheckedModel
+    data: Summary
+    beginnings: tuple[Beginning, ...]
+
+    def __str__(self) -> str:
+        model = self.model
+        parts = [
+            (sum(len(gene.states) for gene in model.genes), "gene state", "gene states"),
+            (len(model.species), "species", "species"),
+            (len(model.reactions), "reaction", "reactions"),
+            (sum(not parameter.fixed for parameter in model.parameters), "parameter to fit", "parameters to fit"),
+        ]
+        sizes = ", ".join(f"{count} {one if count == 1 else many}" for count, one, many in parts if count)
+        lines = [f"{model.sources[0].name}: no mistakes found. It has {sizes}.", *self.data.lines()]
+        if not self.data.tables:
+            lines.append("It reads no data: add a data block, or give --data FILE, to fit it.")
+        for beginning in self.beginnings if model.inputs else ():
+            when = f"{beginning.time:g} {model.time_unit or ''}".strip()
+            where = "".join(f", with {name} = {level_text(level)}" for name, level in beginning.condition.items())
+            inputs = ", ".join(f"{name} = {value:.6g}" for name, value in beginning.inputs.items())
+            moment = "In the steady state before" if model.start.steady else "At the start,"
+            lines.append(f"{moment} t = {when}{where}: {inputs}")
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def preflight(model: CheckedModel, data: Sequence[Cells]) -> Preflight:
+    """Raises the mistakes that show at the start, at the file's values."""
+    conditions = {tuple(levels.items()): levels for cells in data for levels, _ in cells.groups(model.conditions)}
+    counts = any(cells.method == "fsp" for cells in data) if data else default_method(model) == "fsp"
+    beginnings, faults = [], {}
+    for condition in list(conditions.values())[:MOST_CONDITIONS] or [{}]:
+        known = scope(model, model.values(condition))
+        start = float(evaluate(model.expand(model.start.time), known))
+        time = start - 1e-12 * max(1.0, abs(start)) * model.start.steady
+        curves = {signal.name: model.expand(Signal(signal.name, TIME)) for signal in model.inputs}
+        inputs = {name: float(evaluate(curve, known, time)) for name, curve in curves.items()}
+        beginnings.append(Beginning(condition, start, inputs))
+        faults |= {fault.span: fault for fault in _faults(model, known, time, counts)}
+    if faults:
+        raise InputError(*faults.values())
+    return Preflight(model, summarise(model, data), tuple(beginnings))
+
+
+def _faults(model: CheckedModel, known: dict[str, object], time: float, counts: bool) -> Iterator[Diagnostic]:
+    for species in model.species if counts else ():
+        if not isinstance(species.start, Distribution):
+            start = float(evaluate(model.expand(species.start), known))
+            if start < 0 or not is_whole(start):
+                cause = f"{species.name} starts at {start:g}, and a count must be a whole number, zero or more"
+                yield Diagnostic(cause, species.span, f"for a mean, write: species {species.name} ~ poisson(mean = …)")
+    random = {*model.counted, *(noise.name for noise in model.noises)}
+    for reaction in model.reactions if model.start.steady else ():
+        if not model.reads(reaction.rate) & random and (rate := evaluate(model.expand(reaction.rate), known, time)) < 0:
+            cause = f"this rate is negative, {rate:g}, in the steady state at the start"
+            yield Diagnostic(cause, reaction.span, "change the values that it reads, or write max(0, …)")
