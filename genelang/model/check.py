@@ -58,7 +58,7 @@ def _read(scope: Scope, settings: Settings, absent: set[str]) -> CheckedModel:
     for node in formulas.in_order(scope):
         if isinstance(node, ast.Quantity):
             named.append(quantities.read_constant(scope, changes, node))
-        else:
+        elif isinstance(node, ast.Formula):
             named.append((formulas.read_input if node.keyword == "input" else formulas.read_definition)(scope, node))
     covariates = [quantities.read_covariate(scope, changes, node) for node in declared("covariate")]
     named += [quantities.read_parameter(scope, changes, node) for node in declared("param")]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, cast
+from typing import Any
 
 from genelang.model.expression import Expr
 from genelang.model.gather import locate
@@ -17,15 +17,16 @@ from genelang.syntax import tree as ast
 _FILE_FORM = '("erk.csv", t = minutes, value = pERK)'
 
 
-def _table_call(node: ast.Declaration) -> ast.Call | None:
+def table_call(node: ast.Declaration) -> ast.Call | None:
     value = node.value if isinstance(node, ast.Formula) and node.keyword == "input" else None
     return value if isinstance(value, ast.Call) and value.function.name in TABLES else None
 
 
-def _file_of(call: ast.Call) -> str | None:
-    first = call.arguments[0] if call.arguments else None
-    is_text = first and not (first.key or first.at) and isinstance(first.value, ast.Literal)
-    return value if is_text and isinstance(value := cast(Any, first).value.value, str) else None
+def file_of(call: ast.Call) -> str | None:
+    match call.arguments:
+        case (ast.Argument(value=ast.Literal(value=str(file)), key=None, at=None), *_):
+            return file
+    return None
 
 
 def mentions(scope: Scope, *parts: Any) -> list[str]:
@@ -40,8 +41,8 @@ def mentions(scope: Scope, *parts: Any) -> list[str]:
 
 def needs(scope: Scope, node: ast.Declaration) -> list[str]:
     """The names that a declaration reads. The columns of a file are not among them."""
-    call = _table_call(node)
-    if call and _file_of(call) is not None:
+    call = table_call(node)
+    if call and file_of(call) is not None:
         return []
     return mentions(scope, *(part for key, part in vars(node).items() if key not in ("name", "states", "becomes")))
 
@@ -100,11 +101,11 @@ def read_input(scope: Scope, node: ast.Formula) -> Input:
     name = node.name.name
     if name in (*FUNCTIONS, *COLUMN_FUNCTIONS, *TABLES):
         scope.error(f"an input cannot be called {name}, which is a built-in function", node.name.span, "rename it")
-    call = _table_call(node)
+    call = table_call(node)
     if call is None:
         scope.bodies[name] = Resolver(scope, "an input", SIGNAL).read(node.value)
         return Input(name, scope.bodies[name], node.name.span)
-    file = _file_of(call)
+    file = file_of(call)
     table = _listed_table(scope, call) if file is None else _file_table(scope, call, file)
     return Input(name, table, node.name.span)
 
@@ -146,7 +147,7 @@ def known_unit(scope: Scope, word: ast.Word) -> str | None:
 
 def read_unit(scope: Scope, word: ast.Word | None) -> str | None:
     """The unit after `in`, from which a column is converted."""
-    unit = word and (word.name if word.name == "ms" else known_unit(scope, word))
+    unit = None if word is None else "ms" if word.name == "ms" else known_unit(scope, word)
     if word and unit and scope.time_unit is None and not scope.unread("time"):
         scope.error("the model has no unit of time to convert to", word.span, "add a line such as: time in min")
     return unit

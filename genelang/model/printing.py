@@ -23,7 +23,7 @@ def number_text(value: float) -> str:
 def literal_text(value: Level) -> str:
     if not isinstance(value, str):
         return number_text(value)
-    return f'"{value}"'
+    return '"' + " ".join(value.replace('"', '""').split("\n")) + '"'
 
 
 def expression_text(expr: Expr) -> str:

@@ -32,7 +32,7 @@ def _number(scope: Scope, expr: Expr, span: Span, subject: str) -> float | None:
     return value
 
 
-def _literal(scope: Scope, node: ast.Node, text: bool, mend: str) -> Level | None:
+def read_level(scope: Scope, node: ast.Node, text: bool, mend: str) -> Level | None:
     expr, _ = Resolver(scope, "this value", CONSTANT).typed(node) if not any(ast.words(node)) else (UNKNOWN, "any")
     if isinstance(expr, Text | Number) and isinstance(expr, Text) == text:
         return expr.value
@@ -44,7 +44,7 @@ def read_choice(scope: Scope, changes: Changes, node: ast.Choice) -> Choice:
     name, text = node.name.name, holds_text(node)
     options: list[Level] = []
     for written in node.options:
-        option = _literal(scope, written, text, 'the options are all numbers, or all texts such as "k12"')
+        option = read_level(scope, written, text, 'the options are all numbers, or all texts such as "k12"')
         if option in options:
             scope.error("this option is listed twice", written.span, "remove one")
         elif option is not None:
@@ -84,7 +84,7 @@ def _listed(scope: Scope, changes: Changes, node: ast.Quantity, subject: str) ->
         value = scope.error("a list of values needs a covariate", node.value.span, "add per and its name: per strain")
     elif covariate:
         for entry in node.value.entries:
-            level = _literal(scope, entry.at or entry.value, text, f"{covariate} is a {'text' if text else 'number'}")
+            level = read_level(scope, entry.at or entry.value, text, f"{covariate} is a {'text' if text else 'number'}")
             if level in levels:
                 scope.error(f"{level_name(name, level)} is listed twice", entry.span, "remove one")
             elif level is not None:
@@ -138,7 +138,7 @@ def _parameter(
 
     levels = tuple((level, start(expr)) for level, expr in listed.levels)
     return Parameter(
-        listed.name, listed.value and start(listed.value), low, high, prior, listed.span, listed.per, levels
+        listed.name, start(listed.value) if listed.value else None, low, high, prior, listed.span, listed.per, levels
     )
 
 

@@ -16,7 +16,7 @@ from genelang.model.prune import closure
 
 def mistakes(model: CheckedModel, whole: bool) -> Iterator[Diagnostic]:
     """Unless the model is `whole`, a reaction that could not be read may be the one that a steady state needs."""
-    values = _file_values(model)
+    values = file_values(model)
     lasting = [species for species in model.species if species.lasts is not None]
     if lasting:
         yield from _lasting(model, lasting)
@@ -33,7 +33,7 @@ def mistakes(model: CheckedModel, whole: bool) -> Iterator[Diagnostic]:
         yield from _only_made(model, values)
 
 
-def _file_values(model: CheckedModel) -> dict[str, Level]:
+def file_values(model: CheckedModel) -> dict[str, Level]:
     """The constants and parameters that no covariate changes. What depends on the data is left to the solvers."""
     values: dict[str, Level] = {p.name: p.value for p in model.parameters if p.value is not None and not p.per}
     for constant in model.constants:
@@ -130,7 +130,7 @@ def _only_made(model: CheckedModel, values: dict[str, Level]) -> Iterator[Diagno
     removed |= {species.name for species in model.species if species.lasts is not None}
     kept = {species.name for species in model.species} - removed
     sure = [r for r in model.reactions if kept and sum(r.reactants.values()) <= 1 and _value(model, r.rate, values)]
-    entered_from = defaultdict(list)
+    entered_from: dict[str, list[str]] = defaultdict(list)
     for reaction in sure:
         for name in reaction.products:
             entered_from[name] += reaction.reactants

@@ -35,6 +35,10 @@ def build(source: Source, parsed: Tree) -> list[ast.Statement]:
     return built[id(parsed)]
 
 
+def _unquoted(text: Token) -> str:
+    return text[1:-1].replace('""', '"')
+
+
 class _Builder:
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -64,7 +68,7 @@ class _Builder:
 
     def leaf(self, span: Span, token: Token) -> ast.Node:
         if token.type == "TEXT":
-            return ast.Literal(span, token[1:-1])
+            return ast.Literal(span, _unquoted(token))
         if token.type == "COLUMN":
             return ast.Word(span, token[1:-1], quoted=True)
         if token.type == "NAME":
@@ -129,7 +133,7 @@ class _Builder:
         return statement if isinstance(statement, list) else [statement]
 
     def title(self, span: Span, keyword: Token, *parts: Token) -> ast.Heading:
-        text = parts[-1][1:-1] if parts[-1].type == "TEXT" else str(parts[-1])
+        text = _unquoted(parts[-1]) if parts[-1].type == "TEXT" else str(parts[-1])
         return ast.Heading(span, str(keyword), text, span_of(self.source, parts[-1]))
 
     time_unit = include = title
@@ -222,16 +226,16 @@ class _Builder:
 
     def data(self, span: Span, _: Token, file: Token, *parts: Any) -> ast.Data:
         lines = tuple(part for part in parts if isinstance(part, ast.Binding | ast.Option))
-        return ast.Data(span, ast.Literal(span_of(self.source, file), file[1:-1]), lines)
+        return ast.Data(span, ast.Literal(span_of(self.source, file), _unquoted(file)), lines)
 
     def binding(self, span: Span, name: ast.Word, _: Token, value: Any, *unit: Any) -> ast.Binding:
         return ast.Binding(span, name, None if isinstance(value, Token) else value, unit=self._word(unit[-1]))
 
     def columns(self, span: Span, name: ast.Word, *parts: Token) -> ast.Binding:
-        return ast.Binding(span, name, columns=parts[-1][1:-1])
+        return ast.Binding(span, name, columns=_unquoted(parts[-1]))
 
     def option(self, span: Span, keyword: Token, *parts: Any) -> ast.Option:
         value = parts[-1]
         if isinstance(value, Token):
-            value = ast.Literal(span_of(self.source, value), value[1:-1] if value.type == "TEXT" else str(value))
+            value = ast.Literal(span_of(self.source, value), _unquoted(value) if value.type == "TEXT" else str(value))
         return ast.Option(span, str(keyword), value)

@@ -140,7 +140,7 @@ def _unfinished(source: Source, line: list[Token], expected: set[str], form: str
     if "NUMBER" in expected and line[-1].type in ("PLUS", "MINUS", "TIMES", "SLASH", "THEN", "ELSE", "AND", "OR"):
         mend = "to go on in the next line, put the expression in ( )"
         return Diagnostic(f"the line ends after {line[-1]}", span, mend)
-    if line.count("if") > line.count("else"):
+    if sum((token == "if") - (token == "else") for token in line) > 0:
         return Diagnostic("this if is not complete", span, "write if c then x else y")
     if _has_arrow(line) and "@" not in line:
         rates = "kon, koff" if any(token.type == "ARROWS" for token in line) else "k"

@@ -31,10 +31,10 @@ _BLOCK_OPENING = [Token("DATA", "data"), Token("TEXT", '""'), Token("LBRACE", "{
 
 def parse(source: Source) -> File:
     """The statements that can be read, and a diagnostic for each line that cannot."""
-    file = File(source, [], [], set())
     if len(source.text) > MAX_CHARACTERS:
         cause = f"a model may have {MAX_CHARACTERS:,} characters at most"
         raise InputError(Diagnostic(cause, place=source.name, mend="long tables belong in a file of their own"))
+    file = File(source, tokenize(source.text), [], [], set())
     for lines in _statements(file):
         if len(file.errors) >= MAX_ERRORS:
             raise InputError(*file.errors[:MAX_ERRORS])
@@ -53,7 +53,7 @@ def _give_up(file: File, error: InputError, lines: Lines) -> None:
 def _statements(file: File) -> Iterator[Lines]:
     """One line each, or a data block without its faulty lines."""
     block: Lines = []
-    for line in logical_lines(tokenize(file.source.text)):
+    for line in logical_lines(file.tokens):
         if block and begins_statement(line):
             yield _closed(file, block)
             block = []
@@ -94,7 +94,7 @@ def _feed(source: Source, lines: Lines, finish: str = "") -> Tree:
             expected = state.choices()
             in_block = number > 0 or (line[0] == "data" and index > 2)
             if token.type not in expected and "NAME" in expected and _may_be_name(token, in_block or depth > 0):
-                token = token.update(type="NAME")
+                token.type = "NAME"
             try:
                 tree = state.feed_token(token)
             except UnexpectedToken as error:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
+from lark import Token
+
 from genelang.diagnostics import Diagnostic, Source, Span
 
 MAX_NESTING = 200  # of brackets, and of `if`, `not`, signs and powers
@@ -203,6 +205,7 @@ class File:
     """`unread` holds the words of the lines that have syntax errors."""
 
     source: Source
+    tokens: list[Token]  # with comments and line ends; a keyword that serves as a name has the type NAME
     statements: list[Statement]
     errors: list[Diagnostic]
     unread: set[str]

@@ -1,0 +1,207 @@
+"""The user's own text with estimates and settings written in, and includes written out."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from genelang.diagnostics import Span
+from genelang.model.checked import CheckedModel, level_text
+from genelang.model.formulas import file_of, mentions, table_call
+from genelang.model.gather import locate
+from genelang.model.load import regather, resettle
+from genelang.model.parts import Level
+from genelang.model.printing import literal_text, number_text
+from genelang.model.prune import closure
+from genelang.model.quantities import read_level
+from genelang.model.rules import file_values
+from genelang.model.scope import Scope
+from genelang.model.settings import holds_text, read_settings
+from genelang.syntax import tree as ast
+
+Edit = tuple[int, int, str]  # the text that replaces source.text[start:end]
+
+
+def fitted_text(
+    model: CheckedModel,
+    estimates: Mapping[str, float],
+    relocate: Callable[[Path], str],
+    inputs: Mapping[str, str] | None = None,
+) -> str:
+    """One file that needs no include and no option. `relocate` gives the path to write for each file that is read.
+
+    `estimates` are named `k` or `k[WT]`. `inputs` gives other right sides for some inputs.
+    """
+    rewriter = _Rewriter(model, estimates, relocate, inputs or {})
+    text = rewriter.text(rewriter.gathered.files[0])
+    added = [f"\ndata {literal_text(relocate(block.path))}\n" for block in model.data if block.span is None]
+    return text + "".join(added)
+
+
+def _put(span: Span, text: str) -> Edit:
+    return span.start, span.end, text
+
+
+def _commented(span: Span, why: str) -> Edit:
+    return _put(span, f"# {why}: " + textwrap.indent(span.text, "# ")[2:])
+
+
+class _Rewriter:
+    def __init__(
+        self,
+        model: CheckedModel,
+        estimates: Mapping[str, float],
+        relocate: Callable[[Path], str],
+        inputs: Mapping[str, str],
+    ) -> None:
+        self.model, self.relocate, self.inputs = model, relocate, inputs
+        self.gathered = regather(model)
+        self.in_force = set(self.gathered.statements)
+        self.scope = Scope(self.gathered, model.folder)
+        self.changes = read_settings(self.scope, model.settings)
+        self.parameters = {parameter.name: parameter for parameter in model.parameters}
+        self.blocks = iter(model.data)
+        self.estimates: dict[str, dict[str | None, float]] = defaultdict(dict)
+        for key, value in estimates.items():
+            name, bracket, level = key.partition("[")
+            self.estimates[name][level[:-1] if bracket else None] = float(value)
+        # Constants that read a freed one become lets, and ranges and priors keep the values that they had.
+        freed = self.changes.free & self.parameters.keys()
+        readers = defaultdict(list)
+        for name in set(self.scope.named("const")) - self.changes.values.keys() - freed:
+            for other in mentions(self.scope, self.scope.symbols[name].declaration):
+                readers[other].append(name)
+        self.varying = closure([*freed, *filter(self._needs_if, self.changes.levels)], readers)
+        self.before = file_values(resettle(model, replace(model.settings, free=()))) if freed else {}
+
+    def _needs_if(self, name: str) -> bool:
+        """A list cannot give one value to some levels and another to all the rest."""
+        if name in self.estimates:
+            return False
+        return name in self.changes.values or not isinstance(
+            vars(self.scope.symbols[name].declaration)["value"], ast.Levels
+        )
+
+    def text(self, file: ast.File) -> str:
+        pieces, position = [], 0
+        for start, end, text in sorted(set(self._edits(file)), key=lambda edit: (edit[0], -edit[1])):
+            if start >= position:
+                pieces += [file.source.text[position:start], text]
+                position = end
+        return "".join([*pieces, file.source.text[position:]]).rstrip() + "\n"
+
+    def _edits(self, file: ast.File) -> Iterator[Edit]:
+        neighbours = defaultdict(list)
+        for node in file.statements:
+            if isinstance(node, ast.Species) and node in self.in_force:
+                neighbours[node.line.start].append(node.span.text)
+        for node in file.statements:
+            line = node.line if isinstance(node, ast.Species) else node.span
+            if node.override:
+                yield node.override.start, line.start, ""
+            if inner := self.gathered.included.get(node):
+                yield _put(line, f"# {line.text}\n{self.text(inner)}# end of {line.text}")
+            elif node not in self.in_force and (kept := neighbours[line.start]):
+                yield _put(line, "species " + ", ".join(kept))
+            elif node not in self.in_force:
+                yield _commented(line, "overridden" if isinstance(node, ast.Declaration | ast.Start) else "not used")
+            elif isinstance(node, ast.Data):
+                yield _put(node.file.span, literal_text(self.relocate(next(self.blocks).path)))
+            elif isinstance(node, ast.Quantity):
+                yield from self._quantity(node)
+            elif isinstance(node, ast.Formula) and node.keyword == "covariate":
+                yield from self._covariate(node)
+            elif isinstance(node, ast.Formula):
+                yield from self._input(node)
+            elif isinstance(node, ast.Choice):
+                choice = next(each for each in self.model.choices if each.name == node.name.name)
+                options = sorted(choice.options, key=lambda option: option != choice.chosen)
+                yield node.options[0].span.start, line.end, ", ".join(map(literal_text, options))
+
+    def _input(self, node: ast.Formula) -> Iterator[Edit]:
+        call = table_call(node)
+        if node.name.name in self.inputs:
+            yield _put(node.value.span, self.inputs[node.name.name])
+        elif call and (file := file_of(call)) is not None:
+            path = locate(file, call.span, self.model.folder)
+            if node.name.name in self.model.tables or path.is_file():
+                yield _put(call.arguments[0].span, literal_text(self.relocate(path)))
+
+    def _covariate(self, node: ast.Formula) -> Iterator[Edit]:
+        name = node.name.name
+        value = next(each.value for each in self.model.covariates if each.name == name)
+        fitted = [level for p in self.model.parameters if p.per == name for level in self.estimates.get(p.name, ())]
+        if fitted and level_text(value) not in fitted:
+            # The file must solve as it stands, and only a fitted level has an estimate to solve with.
+            yield _put(node.value.span, literal_text(self._level(name, str(fitted[0]))))
+        elif name in self.changes.values or self.varying.intersection(mentions(self.scope, node.value)):
+            yield _put(node.value.span, literal_text(value))
+
+    def _level(self, covariate: str, text: str) -> Level:
+        return text if holds_text(self.scope.symbols[covariate].declaration) else float(text)
+
+    def _quantity(self, node: ast.Quantity) -> Iterator[Edit]:
+        name, parameter = node.name.name, self.parameters.get(node.name.name)
+        per = f" per {node.per.name}" if node.per else ""
+        value = self._value(node)
+        if name in self.varying and (parameter is None or (self._needs_if(name) and name in self.changes.levels)):
+            yield _put(node.span, f"let {name} = {self._by_level(node)}")
+        elif name in self.changes.fix:
+            yield _put(node.span, f"const {name} = {self._frozen(value, node)}{per}")
+        elif parameter and node.keyword == "const":
+            limits = " in [-inf, inf]" if parameter.low < 0 else self._closed_range(node)
+            yield _put(node.span, f"param {name} = {self._frozen(value, node)}{limits}{per}")
+        else:
+            if value is not None:
+                yield _put(node.value.span, value + self._closed_range(node))
+            yield from self._frozen_words(node.value, node.range, node.prior)
+
+    def _closed_range(self, node: ast.Quantity) -> str:
+        """Zero is a possible estimate or setting, but not a start among the positive numbers."""
+        name = node.name.name
+        values = self.estimates.get(name) or {None: self.changes.values.get(name), **self.changes.levels.get(name, {})}
+        is_fitted = node.keyword == "param" or name in self.parameters
+        is_positive = name not in self.parameters or self.parameters[name].low == 0
+        return " in [0, inf]" if is_fitted and is_positive and not node.range and 0 in values.values() else ""
+
+    def _frozen_words(self, *parts: object) -> Iterator[Edit]:
+        for word in ast.words(*parts):
+            if word.name in self.varying and word.name in self.before and not word.called:
+                yield _put(word.span, f"({literal_text(self.before[word.name])})")
+
+    def _frozen(self, value: str | None, node: ast.Quantity) -> str:
+        text, offset = node.value.span.text, node.value.span.start
+        for start, end, number in sorted(self._frozen_words(node.value), reverse=True):
+            text = text[: start - offset] + number + text[end - offset :]
+        return text if value is None else value
+
+    def _value(self, node: ast.Quantity) -> str | None:
+        """The new right side, if it changes."""
+        name = node.name.name
+        fitted, plain = self.estimates.get(name, {}), self.changes.values.get(name)
+        if node.per is None or not (fitted or name in self.changes.levels):
+            plain = fitted.get(None, plain)
+            return None if plain is None else literal_text(plain)
+        entries: dict[str, tuple[str, str]] = {}
+        if isinstance(node.value, ast.Levels) and plain is None:
+            for entry in node.value.entries:
+                assert entry.at is not None
+                key = read_level(self.scope, entry.at, holds_text(self.scope.symbols[node.per.name].declaration), "")
+                entries["" if key is None else level_text(key)] = entry.at.span.text, entry.value.span.text
+        for written, number in (*self.changes.levels.get(name, {}).items(), *fitted.items()):
+            level = self._level(node.per.name, str(written))
+            entries[level_text(level)] = literal_text(level), number_text(number)
+        return "[" + ", ".join(f"{level}: {number}" for level, number in entries.values()) + "]"
+
+    def _by_level(self, node: ast.Quantity) -> str:
+        name = node.name.name
+        rest = literal_text(self.changes.values[name]) if name in self.changes.values else node.value.span.text
+        tests = [
+            f"if {node.per.name} == {literal_text(self._level(node.per.name, level))} then {number_text(number)} else "
+            for level, number in self.changes.levels.get(name, {}).items()
+            if node.per
+        ]
+        return "".join(tests) + rest

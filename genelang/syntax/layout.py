@@ -1,0 +1,62 @@
+"""The one layout. It changes only spaces and the spelling of pasted symbols, so it cannot change a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lark import Token
+
+from genelang.diagnostics import InputError, Source
+from genelang.syntax.parse import parse
+from genelang.syntax.tokens import CLOSING, OPENING, plain
+
+INDENT = "  "
+_ENDS_OPERAND = ("NAME", "NUMBER", "TEXT", "COLUMN", *CLOSING)
+_TIGHT_BEFORE = ("COMMA", "COLON", "CIRCUMFLEX", *CLOSING)
+_TIGHT_AFTER = ("CIRCUMFLEX", *OPENING)
+
+
+def formatted(source: Source) -> str:
+    """Raises an InputError if the text has syntax errors."""
+    file = parse(source)
+    if file.errors:
+        raise InputError(*file.errors)
+    lines: list[str] = []
+    depth, gap, may_gap = 0, False, False
+    previous = Token("", "")  # the last token of code in this statement
+    for line in _lines(file.tokens):
+        if not line:
+            gap = True
+            continue
+        closes = line[0].type in (*CLOSING, "RBRACE")
+        if gap and may_gap and not closes:
+            lines.append("")
+        pieces, tight = [INDENT * (depth - closes)], True
+        for token in line:
+            if token.type == "COMMENT":
+                pieces.append(("  " if token is not line[0] else "") + token.rstrip())
+                break
+            is_call = token.type == "LPAR" and previous.type == "NAME"
+            pieces.append(("" if tight or is_call or token.type in _TIGHT_BEFORE else " ") + plain(token))
+            is_sign = token.type in ("PLUS", "MINUS") and previous.type not in _ENDS_OPERAND
+            tight = is_sign or token.type in _TIGHT_AFTER
+            depth += (token.type in (*OPENING, "LBRACE")) - (token.type in (*CLOSING, "RBRACE"))
+            previous = token
+        lines.append("".join(pieces))
+        gap, may_gap = False, line[0].type == "COMMENT" or previous.type not in (*OPENING, "LBRACE")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _lines(tokens: list[Token]) -> Iterator[list[Token]]:
+    """The lines as written, but a data block's own lines stand apart from its braces."""
+    line: list[Token] = []
+    for token in tokens:
+        if token.type == "_NEWLINE":
+            yield line
+            line = []
+            continue
+        if line and (token.type == "RBRACE" or (line[-1].type == "LBRACE" and token.type != "COMMENT")):
+            yield line
+            line = []
+        line.append(token)
+    yield line
