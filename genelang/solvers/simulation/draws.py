@@ -1,0 +1,66 @@
+"""Draws from the language's distributions, and observations of simulated cells."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from genelang.diagnostics import Diagnostic, InputError, Span
+from genelang.model.checked import CheckedModel
+from genelang.model.evaluate import evaluate
+
+_LARGEST = 1e15
+
+
+def _require(values: Any, holds: Any, needed: str, subject: str, span: Span) -> None:
+    if not np.all(holds):
+        raise InputError(Diagnostic(f"{subject} must be {needed}, and is {np.extract(~holds, values)[0]:g}", span))
+
+
+def counts(values: Any, subject: str, span: Span) -> Any:
+    whole = np.round(values)
+    with np.errstate(invalid="ignore"):
+        close = np.abs(values - whole) <= 1e-9 * np.maximum(1.0, whole)
+    _require(values, close & (whole >= 0) & (whole < _LARGEST), "a whole number of molecules", subject, span)
+    return whole
+
+
+def draw(
+    family: str, arguments: Mapping[str, Any], size: int, rng: np.random.Generator, subject: str, span: Span
+) -> np.ndarray:
+    def argument(key: str, low: float, high: float, needed: str) -> np.ndarray:
+        value = np.asarray(arguments[key], float)
+        _require(value, (low <= value) & (value <= high), needed, f"{key} in {subject}", span)
+        return value
+
+    if family == "normal":
+        sd = argument("sd", 0.0, 1e300, "finite, and zero or more")
+        return rng.normal(argument("mean", -1e300, 1e300, "finite"), sd, size)
+    if family == "binomial":
+        n = counts(arguments["n"], f"n in {subject}", span).astype(np.int64)
+        return rng.binomial(n, argument("p", 0.0, 1.0, "between 0 and 1"), size)
+    mean = argument("mean", 0.0, _LARGEST, f"between 0 and {_LARGEST:g}")
+    return rng.poisson(mean, size) if family == "poisson" else rng.geometric(1 / (1 + mean), size) - 1
+
+
+def observe(
+    model: CheckedModel, scope: Mapping[str, Any], times: np.ndarray, rng: np.random.Generator
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each observation [row], and which rows meet every `given`. `scope` has each variable as an array [row]."""
+    found = {}
+    for observation in model.observations:
+        subject, total = f"the observation {observation.name}", np.zeros(len(times))
+        if observation.exact is not None:
+            total += evaluate(model.expand(observation.exact), scope, times)
+            _require(total, np.isfinite(total), "finite", subject, observation.span)
+        for kernel in observation.kernels:
+            arguments = {key: evaluate(model.expand(value), scope, times) for key, value in kernel.arguments.items()}
+            total += draw(kernel.family, arguments, len(times), rng, subject, observation.span)
+        found[observation.name] = total
+    recorded = np.ones(len(times), bool)
+    for observation in model.observations:
+        if observation.given is not None:
+            recorded &= evaluate(model.expand(observation.given), {**scope, **found}, times)
+    return found, recorded
