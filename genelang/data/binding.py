@@ -59,7 +59,7 @@ def bind(model: CheckedModel, block: DataBlock, columns: Columns, supplied: Coll
             values[name] = column
         return name in bindings or name in values
 
-    observations = [part for part in model.observations if part.name in supplied or take(part.name)]
+    observations = [part for part in model.observations if (part.name in supplied if supplied else take(part.name))]
     if not observations:
         listed = " or ".join(part.name for part in model.observations)
         mend = f"{columns.listing(listed)}\nbind one in the data block, as in: {listed.split(' or ')[0]} = COLUMN"
@@ -73,9 +73,6 @@ def bind(model: CheckedModel, block: DataBlock, columns: Columns, supplied: Coll
     if not take("t") and (traced or not is_stationary(model, observations)):
         reason = "a trace needs" if traced else "a model that changes in time needs"
         faults.add(f"no column gives the time, which {reason}", f"{columns.listing()}\n{_time_mend(model, columns)}")
-    if headers and not patterns:
-        span = next(iter(headers.values())).span
-        faults.add("`header` needs the wide layout", 'say which columns hold the cells, as in: R = columns "*"', span)
     series = find_series(columns, patterns)
     method = _method(model, block, traced, columns)
     faults.stop()

@@ -29,7 +29,7 @@ class Checks:
         checked._totals()
         checked._weights()
         checked._start()
-        checked._given()
+        checked.given()
         if self.cells.trace is not None and self.cells.time is not None:
             checked._traces(self.cells.trace, self.cells.time)
         return checked.cells
@@ -95,7 +95,7 @@ class Checks:
             f"start earlier ({earliest}), or leave such rows out with `where`",
         )
 
-    def _given(self) -> None:
+    def given(self) -> None:
         model, cells = self.model, self.cells
         observations = {part.name for part in model.observations}
         for part in model.observations:

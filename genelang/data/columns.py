@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from genelang.data.faults import Faults
 from genelang.data.header import plain
-from genelang.data.numbers import is_number, text_of
+from genelang.data.numbers import is_number
 from genelang.data.table import Table
 from genelang.data.units import convert, unit_fault
 from genelang.diagnostics import Span
@@ -88,6 +89,11 @@ class Columns:
         read = sorted({self.positions[name] for name in names(expr) if name in self.positions})
         return " and ".join(map(self.table.label, read))
 
+    def blank(self, expr: Expr) -> np.ndarray:
+        """The rows in which a column that the expression reads is missing."""
+        read = [self.table.columns[self.positions[name]] for name in names(expr) if name in self.positions]
+        return np.any([np.zeros(len(self.table.row), bool), *(column.texts == "" for column in read)], axis=0)
+
     def numbers(self, position: int, span: Span | None, needed: np.ndarray | None = None) -> np.ndarray:
         """NaN where missing. An entry that is no number is a fault in the rows that are `needed`."""
         column = self.table.columns[position]
@@ -150,23 +156,25 @@ class Columns:
 
     def check_spelling(self, texts: np.ndarray, meant: set[str], expr: Expr, span: Span | None) -> None:
         """Refuses `wt` among the labels where the model knows only "WT"."""
-        folded = {text.casefold(): text for text in meant}
+        folded = {_folded(text): text for text in meant}
         for text in sorted(set(texts.tolist()) - meant):
-            if twin := folded.get(text_of(text).casefold()):
-                cause = f'"{text}" differs from the model\'s "{twin}" only in its case'
+            if twin := folded.get(_folded(text)):
+                cause = f'"{text}" differs from the model\'s "{twin}" only in how it is typed'
                 row = int(self.table.row[np.argmax(texts == text)])
                 self.faults.add(cause, "spell both the same way", span, row, self.label(expr))
 
     def times(self, expr: Expr, written: str | None, unit: str | None, span: Span | None, **options: Any) -> np.ndarray:
         """An expression of times that are in the unit `written`, in the model's `unit`."""
-        if written and not unit:
-            self.faults.add("the model has no unit of time to convert to", f"add the line: time in {written}", span)
         if isinstance(expr, Name) or not written:
             for name in sorted(names(expr)):
                 header = self.table.names[self.positions[name]]
                 if fault := unit_fault(header, written, unit, f"t = {quoted(header)}"):
                     self.faults.add(*fault, span, column=header)
         return convert(self.values(expr, span, **options).astype(float), written, unit)
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def _undecided(condition: Expr) -> Expr:

@@ -16,31 +16,34 @@ from genelang.data.numbers import text_of, tidy
 from genelang.data.table import Column, Table
 from genelang.data.wide import header_numbers
 from genelang.model.checked import CheckedModel
-from genelang.model.expression import Name, names
+from genelang.model.expression import Name
 from genelang.model.parts import DataBlock
 
 
-def gather(model: CheckedModel, block: DataBlock, table: Table, supplied: str | None = None) -> Cells:
-    """`supplied` names an observation whose values come from elsewhere; it is left NaN, and every row is a cell."""
+def gather(model: CheckedModel, block: DataBlock, table: Table, supplied: tuple[str, ...] = ()) -> Cells:
+    """`supplied` are observations whose values come from elsewhere: they are left NaN, and every row is a cell."""
     return _Gathering(model, block, table, supplied).cells()
 
 
 class _Gathering:
     """Each cell comes from one row of the table (`source`) and, in the wide layout, from one series (`member`)."""
 
-    def __init__(self, model: CheckedModel, block: DataBlock, table: Table, supplied: str | None) -> None:
+    def __init__(self, model: CheckedModel, block: DataBlock, table: Table, supplied: tuple[str, ...]) -> None:
         self.model, self.block, self.supplied = model, block, supplied
         self.columns = Columns(table, block.span)
         self.faults = self.columns.faults
-        self.plan = bind(model, block, self.columns, [supplied] if supplied else [])
+        self.plan = bind(model, block, self.columns, supplied)
         self.source = self.member = np.zeros(0, int)
 
     def cells(self) -> Cells:
         columns, plan, block = self.columns, self.plan, self.block
         for line in block.where:
             assert line.value is not None
-            reason = "where " + " ".join(line.span.text.split()).removeprefix("where ") + " does not hold"
-            columns.table = columns.table.without(~columns.values(line.value, line.span), reason)
+            condition = "where " + " ".join(line.span.text.split()).removeprefix("where ")
+            dropped = ~columns.values(line.value, line.span)
+            blank = dropped & columns.blank(line.value)
+            columns.table = columns.table.without(blank, f"an entry is missing, so {condition} does not hold")
+            columns.table = columns.table.without(dropped[~blank], f"{condition} does not hold")
         if "weight" in plan.values:
             weights = columns.values(plan.values["weight"], span_of(block, "weight"), needed=np.zeros(1, bool))
             columns.table = columns.table.without(weights == 0, "a weight of zero")
@@ -98,13 +101,14 @@ class _Gathering:
     def _finite(self, name: str) -> np.ndarray:
         """An observation's expression, which is missing only where a column that it reads is."""
         columns, expr, span = self.columns, self.plan.values[name], span_of(self.block, name)
+        before = len(self.faults.found)
         values = columns.values(expr, span)
         if values.dtype.kind not in "fiu":
             self.faults.add(f"{name} needs a number", span=span)
             self.faults.stop()
         wrong = ~np.isfinite(values)
-        for column in names(expr) if wrong.any() else ():
-            wrong &= ~np.isnan(columns.numbers(columns.positions[column], span, np.zeros(1, bool)))
+        if wrong.any():
+            wrong &= ~columns.blank(expr) & (len(self.faults.found) == before)
         fault = (f"the expression for {name} has no finite value", "leave such rows out with `where`")
         self.faults.add_rows(wrong, columns.table.row, lambda _: fault, lambda _: columns.label(expr), span)
         return values

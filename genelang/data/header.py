@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#+$)")  # a spreadsheet's errors
 
 def plain(name: str) -> str:
     """A column's name without case, outer spaces and a unit in brackets."""
+    name = unicodedata.normalize("NFKC", name)
     bare = re.sub(r"[(\[][^()\[\]]*[)\]]\s*$", "", name).strip() or name
     return " ".join(bare.replace("\u200b", "").split()).casefold()
 
@@ -109,8 +111,9 @@ def _layout(sheet: Sheet, separator: str, wanted: Wanted) -> Layout | None:
     if wanted.header:
         names = _names(sheet, separator, rows[at], body, width)
         if body and _holds_units(body[0][1]):
-            units = [text_of(entry).strip("()[]") for entry in body[0][1]] + [""] * len(names)
-            names = [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
+            units = [text_of(entry).strip("()[]-") for entry in body[0][1]] + [""] * len(names)
+            pairs = zip(names, units, strict=False)
+            names = [f"{name} ({unit})" if unit and not name.endswith((")", "]")) else name for name, unit in pairs]
             below = below[below.index(body.pop(0)) + 1 :]
     else:
         names = [f"c{index + 1}" for index in range(max(widths))]
@@ -158,7 +161,7 @@ def _holds_units(entries: list[Any]) -> bool:
     texts = [text_of(entry) for entry in filled(entries)]
     if any(map(is_number, texts)) or not any(texts):
         return False
-    return any(map(unit_named, texts)) or all(text[:1] in "([" for text in texts)
+    return any(unit_named(text) or text == "-" or text.startswith(("(", "[")) for text in texts)
 
 
 def _names(sheet: Sheet, separator: str, header: Row, body: list[Row], width: int) -> list[str]:

@@ -53,7 +53,11 @@ def _knots(columns: Columns, file: TableFile, unit: str | None, covariates: dict
     columns.find([file.time, file.value, *filter(None, [where])], span, known)
     faults.stop()
     if where:
-        columns.table = columns.table.without(~columns.values(where, span, known=known), "where")
+        dropped = ~columns.values(where, span, known=known)
+        unplaced = dropped & columns.blank(where) & ~columns.blank(file.value) & bool(covariates)
+        fault = ("this value belongs to no condition", "fill the entry in, or remove the row")
+        faults.add_rows(unplaced, columns.table.row, lambda _: fault, lambda _: columns.label(where), span)
+        columns.table = columns.table.without(dropped, "where")
     value = columns.values(file.value, span).astype(float)
     present = ~np.isnan(value)
     time = columns.times(file.time, file.unit, unit, span, needed=present)

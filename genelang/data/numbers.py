@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,20 +13,22 @@ import numpy as np
 
 Entry = str | float
 
-_MISSING = {"", "na", "nan", "#n/a"}
+_MISSING = {"", "na", "nan", "#n/a", "n/a"}
 _TRUTH = {"true": 1.0, "false": 0.0}
-_TYPED = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": " ", "'": " "})
+_TYPED = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": " ", "'": " ", "．": "."})
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1.234 and 1,234
 _WHOLE = re.compile(r"[+-]?\d+(?:[eE][+-]?\d+)?|[+-]?\d{1,3}(?: \d{3})+")
 _WITH_MARK = {
-    mark: re.compile(rf"[+-]?(?:[1-9]\d{{0,2}}(?:[ {group}]\d{{3}})+|\d+|(?=.\d))(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?")
+    mark: re.compile(
+        rf"[+-]?(?:[1-9]\d{{0,2}}([ {group}])\d{{3}}(?:\1\d{{3}})*|\d+|(?=.\d))(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
+    )
     for mark, group in (".,", ",.")
 }
 
 
 def text_of(entry: Entry) -> str:
     """An entry as a label; the empty text where it is missing."""
-    text = entry.strip() if isinstance(entry, str) else f"{entry:.15g}"
+    text = unicodedata.normalize("NFC", entry.strip()) if isinstance(entry, str) else f"{entry:.15g}"
     return "" if text.casefold() in _MISSING else text
 
 

@@ -122,9 +122,13 @@ def _worksheets(whole: Sheet, content: bytes, wanted: str | None) -> list[Sheet]
                 raise whole.error(f'there is no sheet "{wanted}"', "its sheets are: " + ", ".join(book.sheet_names))
         found = []
         for name in names:
-            worksheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            worksheet = book.get_sheet_by_name(name, load_merged_cells=b"opendocument" not in content[:99])
             rows = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
             grid = [[_entry(value) for value in row] for row in rows]
+            for (top, left), (bottom, _) in worksheet.merged_cell_ranges or ():
+                # A label that is merged down a column holds for each of its rows.
+                for row in grid[top + 1 : bottom + 1]:
+                    row[left : left + 1] = grid[top][left : left + 1]
             label = f'{whole.name}, sheet "{name}"' if len(book.sheet_names) > 1 else whole.name
             found.append(Sheet(label, whole.digest, whole.span, grid=grid))
     except calamine.CalamineError as error:

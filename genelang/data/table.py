@@ -91,10 +91,10 @@ def body_rows(layout: Layout, left_out: dict[str, list[int]]) -> Iterator[Row]:
     # Where every row begins with #, as in #1 and #2, that is its label.
     labelled = all(is_comment(row) for _, row in layout.rows() if filled(row))
     notes: list[Row] = []  # rows of words, which are notes if no other row follows
-    previous = layout.first - 1
+    previous, probe = layout.first - 1, 0  # a row that has a number where the last one had is quickly known for data
     for number, row in layout.rows():
-        usual = len(row) == width and _numeric_end(row) and (row[0].__class__ is float or "#" not in row[0])
-        if not usual or (row[-1] == layout.names[-1] and row[0] == layout.names[0]):
+        usual = len(row) == width and str(row[probe])[:1].isdigit() and "#" not in str(row[0])
+        if not usual or row[probe] == layout.names[probe]:
             present = filled(row)
             if not present:
                 continue
@@ -105,11 +105,12 @@ def body_rows(layout: Layout, left_out: dict[str, list[int]]) -> Iterator[Row]:
             if texts == filled(names) and not all(map(is_number, texts)):
                 left_out.setdefault("the header again", []).append(number)
                 continue
-            prose = notes or number > previous + 1 or (len(present) == 1 and " " in texts[0]) or " " in texts[0]
+            prose = notes or number > previous + 1 or " " in texts[0]
             if prose and any(map(text_of, present)) and not any(map(is_number, present)):
                 notes.append((number, row))
                 continue
             row = _fitted(layout, number, row)
+            probe = next((at for at, entry in enumerate(row) if str(entry)[:1].isdigit()), probe)
         if notes:
             yield from ((at, _fitted(layout, at, words)) for at, words in notes)
             notes = []
@@ -117,11 +118,6 @@ def body_rows(layout: Layout, left_out: dict[str, list[int]]) -> Iterator[Row]:
         yield number, row
     if notes:
         left_out["a note under the table"] = [number for number, _ in notes]
-
-
-def _numeric_end(row: list[Any]) -> bool:
-    """A quick sign of a row of data: it begins or ends with a number."""
-    return row[-1].__class__ is float or row[-1].isdigit() or row[0].__class__ is float or row[0][:1].isdigit()
 
 
 def _fitted(layout: Layout, number: int, row: list[Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def unit_named(word: str) -> str | None:
 
 def stated_unit(header: str) -> str | None:
     """The unit in `Time (h)`, `time_min`, `timeSec`, `30 s` or `hours`."""
+    header = unicodedata.normalize("NFKC", header)
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))
     bracketed = re.findall(r"[(\[]\s*(?:in )?([^\W\d_]+)", header)
     # A lone or leading letter is a name, as in `d` and `H_time`, unless a number stands before it.

@@ -68,8 +68,6 @@ def header_numbers(columns: Columns, series: list[Series], name: str, binding: B
         columns.faults.add(cause, mend, binding.span, column=headers[index])
     if name != "t":
         return values
-    if binding.unit and not unit:
-        columns.faults.add("the model has no unit of time to convert to", f"add the line: time in {binding.unit}")
     # With `in`, headers such as 30 s and 2 min may each have their own unit.
     mixed = binding.unit and len(set(map(stated_unit, headers)) - {None}) > 1
     for index, header in enumerate(headers):

@@ -37,6 +37,9 @@ SAME = {
     "empty rows and columns": ",,,\n, TIME [min] ,, r \n,0.5,,4\n,,,\n,1.5,,1234\n,10,,0,,\n",
     "missing": CLEAN + "2,\n2,NA\n2,NaN\n2,#N/A\n2\n",
     "units row": "time,R\nmin,molecules\n0.5,4\n1.5,1234\n10,0\n",
+    "dashes for units": "Time (min),R\nmin,-\n0.5,4\n1.5,1234\n10,0\n",
+    "spaces and decimal commas": "time;R\n0,5;4\n1,5;1 234,000\n10;0\n",
+    "minus sign": "time,R,x\n0.5,4,1\n1.5,1234,1\n10,−0,1\n",
     "repeated header": "time,R\n0.5,4\ntime,R\n1.5,1234\n10,0\n",
     "totals": CLEAN + "Total,1238\nMean,412.7\n",
     "imagej summary": " ,Label,time,R\n1,a.tif,0.5,4\n2,a.tif,1.5,1234\n3,b.tif,10,0\n4,Mean,4,412\n5,Max,10,1234\n",
@@ -102,12 +105,15 @@ def test_one_column_is_never_split(read):
     assert read("Spot count\n1\n2\n", "glow = `Spot count`", model=model).observed["glow"].tolist() == [1, 2]
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.lists(st.integers(-(10**8), 10**8), min_size=1, max_size=4), st.integers(0, 4), st.booleans(), st.booleans())
-def test_a_number_is_read_rightly_or_refused(digits, decimals, grouped, comma):
+MARKS = [".", ",", ".,", ",.", ". ", ", ", ".'"]  # decimal, then thousands
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.integers(-(10**8), 10**8), min_size=1, max_size=4), st.integers(0, 4), st.sampled_from(MARKS))
+def test_a_number_is_read_rightly_or_refused(digits, decimals, marks):
     values = [number / 10**decimals for number in digits]
-    texts = [f"{value:{',' * grouped}.{decimals}f}" for value in values]
-    found, faults = Notation(";").read([text.translate(str.maketrans(".,", ",.")) if comma else text for text in texts])
+    written = {ord("."): marks[0], ord(","): marks[1:]}
+    found, faults = Notation(";").read([f"{value:,.{decimals}f}".translate(written) for value in values])
     assert all(index in faults or found[index] == value for index, value in enumerate(values))
     assert not faults or decimals in (0, 3)
 
@@ -142,6 +148,15 @@ def test_equal_sheets_need_a_name(read, refusal):
 @pytest.mark.parametrize("entry", ["#DIV/0!", datetime.date(2020, 5, 1)])
 def test_errors_and_dates_in_a_workbook_are_no_numbers(refusal, entry):
     assert "row 2, column R" in refusal(workbook(one=[["time", "R"], [1, entry], [1, 2]]), name="book.xlsx")
+
+
+def test_a_merged_label_holds_for_all_its_rows(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["line", "time", "R"], ["a", 0.5, 4], [None, 1.5, 1234], [None, 10, 0], ["b", 1, 1]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A4")
+    book.save(tmp_path / "book.xlsx")
+    assert_clean(read(None, 'where line == "a"', name="book.xlsx"))
 
 
 def test_data_frames():

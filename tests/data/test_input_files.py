@@ -47,6 +47,12 @@ def test_mistakes(tmp_path, table, says):
         knots(model_with(tmp_path, table, "t = time, value = y"))
 
 
+def test_a_value_without_its_condition_is_not_dropped(tmp_path):
+    model = model_with(tmp_path, "M,time,y\n0.2,0,1\n,1,2\n", "t = time, value = y, where = M == salt")
+    with pytest.raises(InputError, match="row 3, column M"):
+        knots(model)
+
+
 def test_the_table_travels_with_the_model(tmp_path):
     model = model_with(tmp_path, "time,y\n0,1\n", "t = time, value = y")
     load_data(model)
