@@ -80,14 +80,15 @@ def distribution_text(distribution: Distribution) -> str:
     return f"{distribution.family}({', '.join(arguments)})"
 
 
-def _terms(counts: Mapping[str, int]) -> list[str]:
-    return [name if count == 1 else f"{count} {name}" for name, count in counts.items()]
+def counts_text(counts: Mapping[str, int]) -> str:
+    return " + ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
 
 
 def scheme_text(reaction: Reaction) -> str:
     """A reaction without its rate: `ON -> ON + R`."""
     bursts = [f"{burst.family}(mean = {expression_text(burst.mean)}) {burst.species}" for burst in reaction.bursts]
-    return f"{' + '.join(_terms(reaction.reactants)) or 0} -> {' + '.join(_terms(reaction.products) + bursts) or 0}"
+    products = " + ".join(filter(None, [counts_text(reaction.products), *bursts]))
+    return f"{counts_text(reaction.reactants) or 0} -> {products or 0}"
 
 
 def reaction_text(reaction: Reaction) -> str:

@@ -48,6 +48,16 @@ class Symbol:
         return f"the {KINDS[self.kind]} {self.word.name}"
 
 
+def symbols_of(gathered: Gathered) -> list[Symbol]:
+    symbols = []
+    for statement in gathered.statements:
+        if isinstance(statement, ast.Declaration):
+            symbols.append(Symbol(statement.keyword, statement.name, statement))
+        if isinstance(statement, ast.Gene):
+            symbols += [Symbol("state", state, statement) for state in statement.states]
+    return symbols
+
+
 @dataclass
 class Scope:
     gathered: Gathered
@@ -62,11 +72,8 @@ class Scope:
     sizes: dict[Expr, tuple[int, int, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for statement in self.gathered.statements:
-            if isinstance(statement, ast.Declaration):
-                self._declare(Symbol(statement.keyword, statement.name, statement))
-                for state in statement.states if isinstance(statement, ast.Gene) else ():
-                    self._declare(Symbol("state", state, statement))
+        for symbol in symbols_of(self.gathered):
+            self._declare(symbol)
 
     def _declare(self, symbol: Symbol) -> None:
         name, span = symbol.word.name, symbol.word.span

@@ -1,0 +1,46 @@
+"""The model's own text inside an SBML file, and how to tell whether the SBML still agrees with it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import libsbml
+
+NAMESPACE = "urn:genelang:model:1"
+_DECORATION = re.compile(r'<(notes|annotation)\b.*?</\1>|\s(name|metaid|sboTerm|value|xmlns\S*)="[^"]*"|\s', re.DOTALL)
+
+
+@dataclass
+class Carried:
+    lines: list[str]  # the model's text
+    structure: str  # the fingerprint of the SBML as it was written
+    names: dict[str, str]  # by id, where they differ
+    values: dict[str, float]  # by id, the parameters' values as they were written
+
+
+def fingerprint(model: Any) -> str:
+    """Of all that shapes the dynamics, except the values of global parameters."""
+    return hashlib.sha256(_DECORATION.sub("", model.toSBML()).encode()).hexdigest()
+
+
+def attach(model: Any, carried: Carried) -> None:
+    # As JSON with these escapes, the text has nothing that an XML writer would change.
+    content = json.dumps(asdict(carried), indent=1).translate({ord(c): f"\\u{ord(c):04x}" for c in "&<>"})
+    model.setAnnotation(f'<genelang:model xmlns:genelang="{NAMESPACE}">{content}</genelang:model>')
+
+
+def detach(model: Any) -> Carried | None:
+    """Raises a ValueError if there is an annotation of ours that is damaged."""
+    annotation = model.getAnnotation() or libsbml.XMLNode()
+    for node in map(annotation.getChild, range(annotation.getNumChildren())):
+        if node.getURI() == NAMESPACE:
+            match json.loads("".join(node.getChild(i).getCharacters() for i in range(node.getNumChildren()))):
+                case {"lines": [*lines], "structure": str(structure), "names": {**names}, "values": {**values}}:
+                    numbers = {id: float(str(value)) for id, value in values.items()}
+                    return Carried(list(map(str, lines)), structure, {k: str(v) for k, v in names.items()}, numbers)
+            raise ValueError("a part is missing")
+    return None

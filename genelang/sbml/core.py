@@ -1,0 +1,104 @@
+"""The part of a model that SBML can say, and what is left over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from genelang.data.input_files import read_knots
+from genelang.data.inputs import table_expression
+from genelang.model.checked import CheckedModel, level_text
+from genelang.model.expression import (
+    TIME,
+    ZERO,
+    Apply,
+    Expr,
+    Name,
+    Number,
+    Signal,
+    Text,
+    apply,
+    names,
+    product,
+    reads_time,
+    rewrite,
+    substitute,
+)
+from genelang.model.folding import FALSE, TRUE
+from genelang.model.parts import Constant, Distribution, Parameter, Reaction, Table
+from genelang.model.printing import expression_text
+from genelang.symbolic.propensity import ways, where_possible
+
+
+class Core:
+    """Each name is a number, has an initial assignment, or follows a rule. Covariates have the file's values."""
+
+    def __init__(self, model: CheckedModel) -> None:
+        self.model, self.values = model, model.values()
+        self.inputs = {signal.name: signal.value for signal in model.inputs}
+        derived = {c.name: c.value for c in model.constants if c.value is not None and names(c.value) and not c.per}
+        self.numbers = {k: v for k, v in self.values.items() if not isinstance(v, str) and k not in derived}
+        self.initial = {name: self.plain(value) for name, value in derived.items()}
+        self.rules = {name: self.plain(self._input(name, TIME)) for name in self.inputs}
+        self.rules |= {definition.name: self.plain(definition.value) for definition in model.definitions}
+
+    def plain(self, expr: Expr) -> Expr:
+        """Without texts and inputs, and on SBML's clock, which starts at 0."""
+        start = self.model.start.time
+        expr = rewrite(expr, self._without_signals)
+        if start != ZERO and reads_time(expr):
+            return substitute(expr, {TIME: apply("+", TIME, self.plain(start))})
+        return expr
+
+    def _without_signals(self, node: Expr) -> Expr:
+        match node:
+            case Signal(name, time):
+                return Name(name) if time == TIME else rewrite(self._input(name, time), self._without_signals)
+            case Name(name) if isinstance(value := self.values.get(name), str):
+                return Text(value)
+            case Apply("==" | "!=" as op, (Text(left), Text(right))):
+                return TRUE if (left == right) == (op == "==") else FALSE
+        return node
+
+    def _input(self, name: str, time: Expr) -> Expr:
+        value = self.inputs[name]
+        if not isinstance(value, Table):
+            return value if time == TIME else self.model.expand(Signal(name, time))
+        if value.file:
+            knots = zip(*read_knots(self.model, value.file, self.values), strict=True)
+            value = replace(value, knots=tuple((Number(float(at)), Number(float(level))) for at, level in knots))
+        return table_expression(value, time)
+
+    def law(self, reaction: Reaction) -> Expr:
+        """A mass-action propensity vanishes without its reactants. Any other must be made to."""
+        if reaction.mass_action:
+            return self.plain(product(reaction.rate, ways(reaction)))
+        return self.plain(where_possible(reaction, reaction.rate))
+
+
+def unseen(model: CheckedModel) -> Iterator[str]:
+    """What other tools will not see, in the user's words."""
+    if model.start.steady:
+        yield "Other tools will not see the steady start: they begin from the declared counts."
+    if model.start.time != ZERO:
+        yield f"SBML's time 0 is the start, t = {expression_text(model.start.time)}; inputs and events are shifted."
+    if random := [species.name for species in model.species if isinstance(species.start, Distribution)]:
+        yield f"Other tools will not see the random start of {', '.join(random)}: they begin from its mean."
+    if observed := [each.name for each in model.observations if each.name not in model.counted]:
+        yield f"Other tools will not see the observations: {', '.join(observed)}."
+    if model.parameters:
+        yield "Other tools will not see which parameters are fitted, nor their ranges and priors."
+    if model.data:
+        yield "Other tools will not see the data blocks, and the data files are not included."
+    levelled: list[Constant | Parameter] = [*model.constants, *model.parameters]
+    frozen = {part.per for part in levelled}
+    frozen |= {name for t in model.tables.values() if t.file and t.file.where for name in names(t.file.where)}
+    fixed = [(choice.name, choice.chosen) for choice in model.choices]
+    fixed += [(c.name, c.value) for c in model.covariates if c.name in frozen or isinstance(c.value, str)]
+    if fixed:
+        yield "Other tools will see only " + ", ".join(f"{name} = {level_text(level)}" for name, level in fixed) + "."
+    if reads_time(*(model.expand(reaction.rate) for reaction in model.reactions)):
+        yield (
+            "Rates here vary in time. A simulator that updates rates only when a reaction fires gets that wrong, "
+            "and an integrator needs steps shorter than any pulse."
+        )
