@@ -1,55 +1,66 @@
-"""What the simulator's kernels read.
+"""The records that the simulator's kernels read.
 
-The vector x holds the counts, then the noises, then a constant 1. Reaction j has the propensity
+The vector x holds the counts, then the noises, then a constant 1. A reaction has the propensity
 
-    coefficient[j] · x[first[j]] · (x[second[j]] − offset[j]),
+    rate · x[first] · (x[second] − offset).
 
-where the coefficient is the rate itself, or an upper bound on it while the rate moves with time.
+A formula is a row of the tape: it holds the number of instructions, which follow it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+# What a rate reads. A generated function gives those of the state alone.
+OF_TIME, OF_STATE, OF_BOTH = range(3)
 # What a reaction's firing calls for, beyond changing the counts.
 THINNED, REFRESH, BURSTS, QUEUED = 1, 2, 4, 8
 # How a run ends.
 DONE, STOPPED, CROWDED, BAD_RATE, BAD_BURST, BAD_ASSIGNMENT, TOO_LONG = range(7)
-# The coefficient of a negative or undefined rate. It does no harm while a reactant is missing.
+# Stands for a negative or undefined rate. It does no harm while a reactant is missing.
 BAD = 1e200
 
 
-class Network(NamedTuple):
-    """A model's structure. Formula j is the rate of reaction j, and formula reactions + j that rate without noise."""
+def _record(**fields: type) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
 
-    first: np.ndarray
-    second: np.ndarray
-    offset: np.ndarray
-    changed: np.ndarray  # [reaction, entry]: positions in x, padded with that of the constant
-    steps: np.ndarray  # [reaction, entry]
-    flags: np.ndarray
-    noisy: np.ndarray  # [reaction]
-    of_time: np.ndarray  # the reactions whose rate reads no variable
-    of_state: np.ndarray  # those whose rate reads variables and not time; the function at `address` gives them
-    of_both: np.ndarray
-    address: int
+
+# `low` and `high` bound the rate, and are equal where it is known. `sum` adds up the propensities so far.
+# `calm` is the formula of the rate without its noise, or −1.
+REACTION = _record(
+    first=np.uintp, second=np.uintp, offset=float, low=float, high=float, sum=float, flags=int, kind=int, rate=int,
+    calm=int,
+)  # fmt: skip
+CHANGE = _record(variable=np.uintp, step=float)
+# A burst belongs to a reaction, and an assignment to an intervention.
+BURST = _record(owner=int, variable=int, formula=int, geometric=int, value=float)
+ASSIGNMENT = _record(owner=int, variable=int, formula=int, value=float)
+# A species that lasts; `becomes` may be −1.
+QUEUE = _record(variable=int, becomes=int, lifetime=float, head=int, tail=int)
+# A noise keeps each value for the time `hold`, and next moves at `tick`. No rate reads one that is held for ever.
+NOISE = _record(variable=int, decay=float, sd=float, hold=float, tick=float)
+# A stretch of time, possibly empty, with its row of the slots and the intervention at its end, or −1.
+WINDOW = _record(end=float, segment=int, intervention=int)
+
+
+class Network(NamedTuple):
+    """A model's structure."""
+
+    reactions: np.ndarray
+    changes: np.ndarray  # [reaction, entry], padded with steps of zero
+    bursts: np.ndarray
+    assignments: np.ndarray
     tape: np.ndarray
-    formulas: np.ndarray  # formula k is tape[formulas[k] : formulas[k + 1]]
-    bursts: np.ndarray  # [burst, (reaction, species, 1 if geometric, formula)]
-    assignments: np.ndarray  # [assignment, (intervention, species, formula)]
-    lasting: np.ndarray  # [queue, (species, what it becomes or −1)]
-    queue_of: np.ndarray  # [variable], or −1
+    address: int
 
 
 class Agenda(NamedTuple):
-    """One condition, with time cut into windows. Window w runs from edges[w] to edges[w + 1], and may be empty."""
+    """One condition, from the time `begin` on."""
 
-    edges: np.ndarray
-    segment: np.ndarray  # [window]: its row of `slots`
-    slots: np.ndarray
-    low: np.ndarray  # [window, reaction of time]: bounds on the rate
-    high: np.ndarray
-    intervention: np.ndarray  # [window]: the one at its end, or −1
+    begin: float
     frozen: float  # formulas read no earlier time than this
-    lifetimes: np.ndarray  # [queue]
-    noises: np.ndarray  # [noise, (decay, stationary sd, how long a value is held)]; no rate reads one held for ever
+    windows: np.ndarray
+    bounds: np.ndarray  # [window, reaction, (low, high)], for the rates of time
+    slots: np.ndarray
+    queues: np.ndarray
+    noises: np.ndarray

@@ -1,7 +1,7 @@
 """When each molecule with a fixed lifetime will leave.
 
-Each such species has a ring `due[k]`, whose length is a power of two, filled from `ends[k, 0]` up to `ends[k, 1]`.
-A molecule that was lost early leaves a NaN behind, though never at the front.
+Each such species has a ring `due[k]`, whose length is a power of two, filled from its queue's head up to its tail.
+A molecule that was lost early leaves a NaN behind, though never at the head.
 """
 
 import math
@@ -12,42 +12,50 @@ from genelang.kernels.jit import routine
 
 
 @routine
-def join(due: np.ndarray, ends: np.ndarray, k: int, count: int, time: float) -> bool:
-    """False if there is no room."""
-    if ends[k, 1] - ends[k, 0] + count > due.shape[1]:
-        return False
-    for _ in range(count):
-        due[k, ends[k, 1] & (due.shape[1] - 1)] = time
-        ends[k, 1] += 1
-    return True
+def front(queues: np.ndarray, due: np.ndarray, k: int) -> float:
+    return due[k, queues[k].head & (due.shape[1] - 1)] if queues[k].head < queues[k].tail else math.inf
 
 
 @routine
-def front(due: np.ndarray, ends: np.ndarray, k: int) -> float:
-    return due[k, ends[k, 0] & (due.shape[1] - 1)] if ends[k, 0] < ends[k, 1] else math.inf
+def leave(queues: np.ndarray, due: np.ndarray, k: int) -> None:
+    queues[k].head += 1
+    while math.isnan(front(queues, due, k)):
+        queues[k].head += 1
 
 
 @routine
-def leave(due: np.ndarray, ends: np.ndarray, k: int) -> None:
-    ends[k, 0] += 1
-    while math.isnan(front(due, ends, k)):
-        ends[k, 0] += 1
-
-
-@routine
-def lose(due: np.ndarray, ends: np.ndarray, k: int, remaining: float, rng: np.random.Generator) -> None:
+def _lose(queues: np.ndarray, due: np.ndarray, k: int, remaining: float, rng: np.random.Generator) -> None:
     """Removes one molecule at random."""
-    mask, length = due.shape[1] - 1, ends[k, 1] - ends[k, 0]
-    place = ends[k, 0] + int(rng.random() * length)
-    while math.isnan(due[k, place & mask]):
-        place = ends[k, 0] + int(rng.random() * length)
-    if place == ends[k, 0]:
-        leave(due, ends, k)
-    else:
-        due[k, place & mask] = math.nan
-    if ends[k, 1] - ends[k, 0] > 2 * remaining:
-        kept = ends[k, 0]
-        for place in range(ends[k, 0], ends[k, 1]):
+    queue, mask = queues[k], due.shape[1] - 1
+    while True:
+        lost = queue.head + int(rng.random() * (queue.tail - queue.head))
+        if not math.isnan(due[k, lost & mask]):
+            break
+    due[k, lost & mask] = math.nan
+    if lost == queue.head:
+        leave(queues, due, k)
+    if queue.tail - queue.head > 2 * remaining:
+        kept = queue.head
+        for place in range(queue.head, queue.tail):
             due[k, kept & mask] = due[k, place & mask]
             kept += not math.isnan(due[k, place & mask])
-        ends[k, 1] = kept
+        queue.tail = kept
+
+
+@routine
+def add(
+    queues: np.ndarray, due: np.ndarray, x: np.ndarray, variable: int, count: float, t: float, rng: np.random.Generator
+) -> bool:
+    """Changes a count, and its queue if it has one. False if that has no room."""
+    x[variable] += count
+    for k in range(len(queues)):
+        queue = queues[k]
+        if queue.variable == variable:
+            if count < 0:
+                _lose(queues, due, k, x[variable], rng)
+            elif queue.tail - queue.head + count > due.shape[1]:
+                return False
+            for _ in range(int(count)):
+                due[k, queue.tail & (due.shape[1] - 1)] = t + queue.lifetime
+                queue.tail += 1
+    return True

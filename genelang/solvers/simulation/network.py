@@ -6,12 +6,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from genelang.kernels.simulation.arrays import BURSTS, QUEUED, REFRESH, THINNED, Network
+from genelang.kernels.simulation.arrays import (
+    ASSIGNMENT,
+    BURST,
+    BURSTS,
+    CHANGE,
+    OF_BOTH,
+    OF_STATE,
+    OF_TIME,
+    QUEUED,
+    REACTION,
+    REFRESH,
+    THINNED,
+    Network,
+)
 from genelang.model.checked import CheckedModel
 from genelang.model.expression import ZERO, Expr, Name, Number, names, product, reads_time, substitute
 from genelang.model.parts import Reaction
 from genelang.symbolic.lower import Lowering
 from genelang.symbolic.propensity import propensity
+from genelang.symbolic.relevance import changed_by
 from genelang.symbolic.tape import record
 
 
@@ -26,57 +40,54 @@ class Compiled:
         self.lasting = [species for species in model.species if species.lasts is not None]
         self.bursts = [(j, burst) for j, reaction in enumerate(model.reactions) for burst in reaction.bursts]
         self.assignments = [(i, *pair) for i, at in enumerate(model.interventions) for pair in at.assignments.items()]
+        self.watched: set[int] = set()  # the variables that rates read
+        self._tape: list[np.ndarray] = []
+        self._rows = 0
 
-        split = [_split(reaction) for reaction in model.reactions]
-        rates = [lower(rate) for rate, _ in split]
-        read = [{int(name[1:]) for name in names(rate) if name[0] == "x"} for rate in rates]
-        self.watched = set[int]().union(*read)  # the variables that rates read
-        calm: dict[Expr, Expr] = {Name(f"x{index[noise.name]}"): ZERO for noise in model.noises}
-        formulas = [*rates, *(substitute(rate, calm) for rate in rates)]
-        bursts = [
-            (j, index[b.species], b.family == "geometric", len(formulas) + k) for k, (j, b) in enumerate(self.bursts)
-        ]
-        formulas += [lower(burst.mean) for _, burst in self.bursts]
-        assignments = [(i, index[name], len(formulas) + k) for k, (i, name, _) in enumerate(self.assignments)]
-        formulas += [lower(value) for _, _, value in self.assignments]
-        tapes = [record([formula])[0] for formula in formulas]
-
-        one = len(self.variables)
-        queue_of = np.full(one + 1, -1, np.intp)
-        queue_of[[index[species.name] for species in self.lasting]] = range(len(self.lasting))
-        factors = np.array([[*map(index.get, reactants), one, one][:2] for _, reactants in split], np.uintp).reshape(
-            -1, 2
-        )
-        changed = np.full((len(rates), max((len(r.change) for r in model.reactions), default=0)), one, np.uintp)
-        steps, flags = np.zeros(changed.shape), np.zeros(len(rates), np.intp)
+        reactions = np.zeros(len(model.reactions), REACTION)
+        rates = [self._rate(reaction, entry) for reaction, entry in zip(model.reactions, reactions, strict=True)]
+        changes = np.zeros((len(rates), max((len(r.change) for r in model.reactions), default=0)), CHANGE)
+        changes["variable"] = len(self.variables)
         for j, reaction in enumerate(model.reactions):
-            moved = [index[name] for name in reaction.change]
-            changed[j, : len(moved)], steps[j, : len(moved)] = moved, list(reaction.change.values())
-            moved += [index[burst.species] for burst in reaction.bursts]
-            flags[j] = THINNED * reads_time(rates[j]) + REFRESH * bool(self.watched.intersection(moved))
-            flags[j] += BURSTS * bool(reaction.bursts) + QUEUED * (queue_of[moved] >= 0).any()
-        of_state = [j for j, rate in enumerate(rates) if read[j] and not reads_time(rate)]
+            changes[j, : len(reaction.change)] = [(index[name], step) for name, step in reaction.change.items()]
+            moved = changed_by(reaction)
+            refresh = any(index[name] in self.watched for name in moved)
+            queued = any(species.name in moved for species in self.lasting)
+            reactions["flags"][j] += REFRESH * refresh + BURSTS * bool(reaction.bursts) + QUEUED * queued
+        bursts = [
+            (j, index[burst.species], self._formula(lower(burst.mean)), burst.family == "geometric", 0.0)
+            for j, burst in self.bursts
+        ]
+        assignments = [(i, index[name], self._formula(lower(value)), 0.0) for i, name, value in self.assignments]
+        of_state = reactions["kind"] == OF_STATE
         self.network = Network(
-            first=factors[:, 0].copy(),
-            second=factors[:, 1].copy(),
-            offset=1.0 * ((factors[:, 0] == factors[:, 1]) & (factors[:, 0] != one)),
-            changed=changed,
-            steps=steps,
-            flags=flags,
-            noisy=np.array([any(i >= len(model.counted) for i in variables) for variables in read], bool),
-            of_time=np.array([j for j in range(len(rates)) if not read[j]], np.intp),
-            of_state=np.array(of_state, np.intp),
-            of_both=np.array([j for j, rate in enumerate(rates) if read[j] and reads_time(rate)], np.intp),
-            address=_generated([rates[j] for j in of_state]) if of_state else 0,
-            tape=np.concatenate([np.zeros((0, 4)), *tapes]),
-            formulas=np.cumsum([0, *map(len, tapes)], dtype=np.intp),
-            bursts=np.array(bursts, np.intp).reshape(-1, 4),
-            assignments=np.array(assignments, np.intp).reshape(-1, 3),
-            lasting=np.array(
-                [(index[s.name], index[s.becomes] if s.becomes else -1) for s in self.lasting], np.intp
-            ).reshape(-1, 2),
-            queue_of=queue_of,
+            reactions,
+            changes,
+            np.array(bursts, BURST),
+            np.array(assignments, ASSIGNMENT),
+            np.concatenate([np.zeros((0, 4)), *self._tape]),
+            _generated([r if own else ZERO for r, own in zip(rates, of_state, strict=True)]) if of_state.any() else 0,
         )
+
+    def _formula(self, core: Expr) -> int:
+        tape, _ = record([core])
+        self._tape += [np.full((1, 4), len(tape)), tape]
+        self._rows += 1 + len(tape)
+        return self._rows - 1 - len(tape)
+
+    def _rate(self, reaction: Reaction, entry: np.void) -> Expr:
+        """Fills in a reaction's record, and gives its rate in the core language."""
+        written, molecules = _split(reaction)
+        rate, one = self.lowering(written), len(self.variables)
+        entry["first"], entry["second"] = [*(self.index[name] for name in molecules), one, one][:2]
+        entry["offset"] = len(set(molecules)) < len(molecules)
+        read = {int(name[1:]) for name in names(rate) if name[0] == "x"}
+        self.watched |= read
+        entry["kind"] = OF_TIME if not read else OF_BOTH if reads_time(rate) else OF_STATE
+        entry["flags"], entry["rate"] = THINNED * reads_time(rate), self._formula(rate)
+        calm: dict[Expr, Expr] = {Name(f"x{i}"): ZERO for i in read if i >= len(self.model.counted)}
+        entry["calm"] = self._formula(substitute(rate, calm)) if calm else -1
+        return rate
 
 
 def _split(reaction: Reaction) -> tuple[Expr, list[str]]:

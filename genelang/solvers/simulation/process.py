@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -10,12 +11,12 @@ import numpy as np
 
 from genelang.data.inputs import scope
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError, Span
-from genelang.kernels.simulation.arrays import CROWDED, DONE, Agenda
+from genelang.kernels.simulation.arrays import CROWDED, DONE, NOISE, QUEUE, WINDOW, Agenda
 from genelang.kernels.simulation.bounds import cut
 from genelang.kernels.simulation.events import run
 from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
-from genelang.model.expression import Expr
+from genelang.model.expression import ZERO, Expr
 from genelang.model.parts import Distribution
 from genelang.solvers.schedule import Schedule, just_before
 from genelang.solvers.simulation.draws import counts, draw
@@ -34,10 +35,13 @@ class Process:
         self.scope = scope(self.model, values)
         self.schedule = Schedule(compiled.lowering, values)
         self.start = self._number(self.model.start.time, "the time of the start", self.model.start.span, -math.inf)
-        lifetimes = [
-            self._number(s.lasts, f"the time that {s.name} lasts", s.span) for s in compiled.lasting if s.lasts
-        ]
-        self.lifetimes = np.array(lifetimes, float)
+        self.queues = np.zeros(len(compiled.lasting), QUEUE)
+        for queue, species in zip(self.queues, compiled.lasting, strict=True):
+            queue["variable"], queue["becomes"] = (
+                compiled.index[species.name],
+                compiled.index.get(species.becomes or "", -1),
+            )
+            queue["lifetime"] = self._number(species.lasts or ZERO, f"the time that {species.name} lasts", species.span)
 
     def _number(self, expr: Expr, subject: str, span: Span | None, lowest: float = 0.0) -> float:
         value = float(evaluate(self.model.expand(expr), self.scope))
@@ -67,30 +71,29 @@ class Process:
             decay = self._number(noise.decay, f"the decay of {noise.name}", noise.span, 1e-300)
             sigma = self._number(noise.sigma, f"the sigma of {noise.name}", noise.span)
             hold = min(HOLD / decay, max(frame / 8, 1e-4 / decay))
-            watched = self.compiled.index[noise.name] in self.compiled.watched
-            rows.append((decay, sigma / math.sqrt(2 * decay), hold if watched else math.inf))
-        return np.array(rows, float).reshape(-1, 3)
+            i = self.compiled.index[noise.name]
+            rows.append((i, decay, sigma / math.sqrt(2 * decay), hold if i in self.compiled.watched else math.inf, 0.0))
+        return np.array(rows, NOISE)
 
-    def _windows(self, corners: np.ndarray, segments: np.ndarray, slots: np.ndarray) -> list[np.ndarray]:
-        """Each window's end, its stretch between corners, and its bounds."""
-        network, room = self.compiled.network, 256 + 2 * len(corners)
+    def _cut(self, begin: float, stretches: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Windows and their bounds."""
+        reactions, tape = self.compiled.network.reactions, self.compiled.network.tape
+        room = 256 + 2 * len(stretches)
         while room <= 8 * MOST_WINDOWS:
-            shape = (room, len(network.of_time))
-            arrays = [np.empty(room), np.empty(room, np.intp), np.empty(shape), np.empty(shape)]
-            if (count := cut(network, corners, segments, slots, *arrays)) >= 0:
-                return [array[:count] for array in arrays]
+            windows, bounds = np.zeros(room, WINDOW), np.zeros((room, len(reactions), 2))
+            if (count := cut(reactions, tape, begin, stretches, slots, windows, bounds, np.zeros(tape.shape))) >= 0:
+                return windows[:count], bounds[:count]
             room *= 8
-        cause = f"the rates change too often between t = {corners[0]:g} and {corners[-1]:g} to be followed"
+        cause = f"the rates change too often between t = {begin:g} and {stretches['end'][-1]:g} to be followed"
         raise AccuracyError(Diagnostic(cause, mend="check the periods of the inputs, or replace one by its average"))
 
     def frozen(self, duration: float) -> Agenda:
         """The time that leads up to a steady start, with every rate as it is just before that."""
         now = just_before(self.start)
         slots = self.schedule.at(self.schedule.slots, now)[None]
-        segment = np.zeros(1, np.intp)
-        _, _, low, high = self._windows(np.array([now, now]), segment, slots)
-        edges, none = np.array([self.start - duration, self.start]), np.full(1, -1, np.intp)
-        return Agenda(edges, segment, slots, low, high, none, now, self.lifetimes, self._noises(math.inf))
+        windows, bounds = self._cut(now, np.array([(now, 0, -1)], WINDOW), slots)
+        windows["end"] = self.start
+        return Agenda(self.start - duration, now, windows, bounds, slots, self.queues, self._noises(math.inf))
 
     def agenda(self, end: float, burn_in: float, frame: float) -> Agenda:
         """From `burn_in` before the start to `end`. `frame` is the usual time between two looks at one cell."""
@@ -104,24 +107,15 @@ class Process:
             acts += [(time, which)] * (time <= end)
         # An intervention ends an empty stretch of its own, in which the switches stand as they do at that instant.
         marks = [(time, -1) for time in np.unique([*line.edges[1:-1], *(time for time, _ in acts)]).tolist()]
-        ends, actions = map(np.array, zip(*sorted(marks + acts), (end, -1), strict=True))
-        corners = np.append(self.start, ends)
-        segments = np.searchsorted(line.edges[1:-1], corners[:-1], side="right")
-        segments[actions >= 0] = len(line.slots) + np.arange(len(acts))
-        slots = np.vstack([line.slots, *(self.schedule.at(self.schedule.slots, time) for time, _ in sorted(acts))])
-        edges, stretch, low, high = self._windows(corners, segments, slots)
-        before = self.frozen(burn_in)  # empty without a steady start, and then never read
-        return Agenda(
-            np.concatenate([before.edges, edges]),
-            np.append(len(slots), segments[stretch]),
-            np.vstack([slots, before.slots]),
-            np.vstack([before.low, low]),
-            np.vstack([before.high, high]),
-            np.append(-1, actions[stretch]),
-            before.frozen,
-            self.lifetimes,
-            self._noises(frame),
-        )
+        stretches = np.array([(time, 0, which) for time, which in [*sorted(marks + acts), (end, -1)]], WINDOW)
+        stretches["segment"] = 1 + np.searchsorted(line.edges[1:-1], [self.start, *stretches["end"][:-1]], side="right")
+        stretches["segment"][stretches["intervention"] >= 0] = 1 + len(line.slots) + np.arange(len(acts))
+        before = self.frozen(burn_in)
+        instants = [self.schedule.at(self.schedule.slots, time) for time, _ in sorted(acts)]
+        slots = np.vstack([before.slots, line.slots, *instants])
+        windows, bounds = self._cut(self.start, stretches, slots)
+        windows, bounds = np.concatenate([before.windows, windows]), np.concatenate([before.bounds, bounds])
+        return before._replace(windows=windows, bounds=bounds, slots=slots, noises=self._noises(frame))
 
     def attempt(
         self, agenda: Agenda, starts: np.ndarray, times: np.ndarray, offsets: np.ndarray, rng: np.random.Generator,
@@ -134,10 +128,20 @@ class Process:
 
         def work(rows: tuple[int, int]) -> tuple[int, Failure | None]:
             (first, last), x, room = rows, np.ones(seen.shape[1] + 1), 256
+            network, plan = (
+                copy.deepcopy(self.compiled.network),
+                agenda._replace(queues=agenda.queues.copy(), noises=agenda.noises.copy()),
+            )
             while True:
                 stream = np.random.Generator(np.random.SFC64([key, first]))
                 cells = starts[first:last], times, offsets[first : last + 1], seen
-                status, culprit, t, events = run(self.compiled.network, agenda, *cells, x, room, most, stop, stream)
+                memory = (
+                    x,
+                    np.zeros((len(plan.queues), room)),
+                    np.zeros(network.tape.shape),
+                    np.zeros(len(network.reactions)),
+                )
+                status, culprit, t, events = run(network, plan, *cells, *memory, most, stop, stream)
                 # With longer queues the same stream gives the same cells, so running again biases nothing.
                 if status != CROWDED or (room := 8 * room) > MOST_QUEUED:
                     return events, None if status == DONE else Failure(status, culprit, max(t, agenda.frozen), x[:-1])

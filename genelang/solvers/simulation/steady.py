@@ -44,8 +44,8 @@ class _Pilot:
         self.rng = np.random.default_rng(0)
         self.events = 0
         self.now = just_before(process.start)
-        self.noise = self.rng.standard_normal((PILOTS, len(self.model.noises))) * process.frozen(0.0).noises[:, 1]
-        self.nascent = process.compiled.network.lasting[:, 0]
+        self.noise = self.rng.standard_normal((PILOTS, len(self.model.noises))) * process.frozen(0.0).noises["sd"]
+        self.nascent = process.queues["variable"]
 
     def settle(self) -> float:
         after = self.process.starts(PILOTS, self.rng)
@@ -89,16 +89,16 @@ class _Pilot:
 
     def _astray(self, states: np.ndarray, length: float, events: int, duration: float) -> np.ndarray:
         """Where cells end that ran with some rates raised or lowered, and then had `duration` to come back."""
-        network, counted = self.process.compiled.network, states.shape[1]
-        bimolecular = (network.second < counted).any()
-        if not len(network.of_time) or not (bimolecular or any(i < counted for i in self.process.compiled.watched)):
+        reactions, counted = self.process.compiled.network.reactions, states.shape[1]
+        bimolecular = (reactions["second"] < counted).any()
+        if not (bimolecular or any(i < counted for i in self.process.compiled.watched)):
             return states
         agenda, driven = self.process.frozen(length), states.copy()
         driven[:, self.nascent] = 0
         for rows in np.array_split(np.arange(PILOTS), _ASTRAY):
-            rates = agenda.high * self.rng.choice([0.2, 1.0, 1.0, 4.0], agenda.high.shape)
+            rates = agenda.bounds * self.rng.choice([0.2, 1.0, 1.0, 4.0], (len(reactions), 1))
             times, offsets = np.full(len(rows), self.process.start), np.arange(len(rows) + 1)
-            pushed, most = agenda._replace(low=rates, high=rates), 8 * events // PILOTS
+            pushed, most = agenda._replace(bounds=rates), 8 * events // PILOTS
             seen, _, failure = self.process.attempt(pushed, driven[rows], times, offsets, self.rng, most)
             if not failure:
                 driven[rows] = seen[:, :counted]
@@ -122,9 +122,7 @@ class _Pilot:
         flow = self._rates(flows, states).mean(axis=1)
         slopes = np.array([self._rates(flows, states + step).mean(axis=1) - flow for step in np.eye(size)])
         jacobian = change @ slopes.reshape(size, len(flows)).T
-        for (species, becomes), lifetime in zip(
-            self.process.compiled.network.lasting, self.process.lifetimes, strict=True
-        ):
+        for species, becomes, lifetime, *_ in self.process.queues.tolist():
             jacobian[species, species] -= 10 / max(lifetime, 1e-3)
             if becomes >= 0:
                 jacobian[becomes, species] += 10 / max(lifetime, 1e-3)
@@ -138,7 +136,7 @@ class _Pilot:
             if not flow.any():
                 return 0.0, 0.0
             decays = flow.sum(keepdims=True)
-        return _DECAYS / decays.min() + self.process.lifetimes.sum(), 1 / decays.max()
+        return _DECAYS / decays.min() + self.process.queues["lifetime"].sum(), 1 / decays.max()
 
     def _check_genes(self, states: np.ndarray) -> None:
         """Finds a gene with two fates, however unlikely one is."""

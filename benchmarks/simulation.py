@@ -1,0 +1,67 @@
+"""Exact simulation against rebop, on one core.
+
+Each cell runs long enough that rebop's cost for a call, which builds an xarray data set, is small beside its events.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import rebop
+
+from benchmarks.harness import Row, alternate
+from genelang.model.checked import CheckedModel
+from genelang.model.evaluate import evaluate
+from genelang.model.load import parse_model
+from genelang.solvers.simulate import simulate
+
+TWO_STATE = """
+gene G: OFF, ON
+species R
+OFF <-> ON @ 0.5, 2
+ON -> ON + R @ 60
+R -> 0 @ 1
+"""
+REPORTER = """
+species R, P, Pf, Pm
+0 -> R @ 200
+R -> 0 @ 0.44
+R -> R + P @ 0.5
+P -> Pf @ 0.74
+Pf -> Pm @ 4.16
+P -> 0 @ 0.52
+Pf -> 0 @ 0.52
+Pm -> 0 @ 0.52
+"""
+CELLS, FRAMES = 8, 100
+
+
+def peer(model: CheckedModel) -> rebop.Gillespie:
+    system = rebop.Gillespie()
+    for reaction in model.reactions:
+        system.add_reaction(float(evaluate(reaction.rate, {})), list(reaction.reactants), list(reaction.products))
+    return system
+
+
+def row(work: str, text: str, name: str, mean: float, end: float) -> Row:
+    model = parse_model(text)
+    system, start = peer(model), {gene.states[0]: 1 for gene in model.genes}
+
+    def ours() -> np.ndarray:
+        columns = simulate(model, model.values(), np.linspace(0, end, FRAMES + 1), CELLS, 1, traces=True)
+        return columns[name].reshape(CELLS, -1)
+
+    def theirs() -> np.ndarray:
+        return np.array([system.run(start, end, FRAMES, rng=cell)[name] for cell in range(CELLS)])
+
+    late = [job()[:, 3:] for job in (ours, theirs)]
+    scores = [(counts.mean() - mean) / (counts.std() / np.sqrt(counts.size)) for counts in late]
+    accuracy = "both exact: the means are off by {:+.1f} and {:+.1f} standard errors".format(*scores)
+    return Row(work, "rebop", *alternate(ours, theirs), target=1.0, accuracy=accuracy)
+
+
+def rows() -> Iterator[Row]:
+    yield row("simulation of a two-state gene", TWO_STATE, "R", 12.0, 20_000.0)
+    protein = 200 / 0.44 * 0.5 / (0.74 + 0.52) * 0.74 / (4.16 + 0.52) * 4.16 / 0.52
+    yield row("simulation of the reporter without extrinsic noise", REPORTER, "Pm", protein, 800.0)
