@@ -17,7 +17,7 @@ from genelang.inference.quantity import Quantity
 
 DROP = 1.920729410347062  # half the 95% point of χ² on one degree of freedom
 BETTER = 0.02  # a point this far above the top is a better optimum
-FAR = math.log(1e6)  # beyond both the estimate and the start, a flat profile is taken to stay flat
+FAR = math.log(1e6)
 _HEIGHT = math.sqrt(2 * DROP)
 
 
@@ -78,44 +78,50 @@ class Walk:
         return Station(self.direction * u, self.top - value, self.direction * stiffness * (target - u), found)
 
     def end(self, start: Climb, horizon: float, insist: bool = False) -> End:
-        """Newton's method on √(2 drop), which is linear where the curvature tells the truth."""
+        """Newton's method on √(2 drop), which is linear where the curvature tells the truth.
+
+        A station inside the interval proves that it reaches so far. One outside may only have missed the best values
+        for the other parameters, so it counts once the profile runs smoothly up to it. Past `horizon`, a flat profile
+        is taken to stay flat. With `insist`, points above the top are passed over.
+        """
         inside, error = self.station(start)
-        first = inside.u
+        first, origin, outside = inside.u, inside, None
         path: list[Climb] = []
-        outside: Station | None = None
-        distance, slope, stride, stuck, doubts = _HEIGHT * error, _HEIGHT / error, 2.0, 0, 0
-        origin = inside
+        distance, slope, stride, growth, stuck = _HEIGHT * error, _HEIGHT / error, 2.0, 2.0, 0
         for _ in range(60):
             span = max(abs(distance), min(1 / slope, 1.0) if slope > 0 else 0.0)
             found = self.move(origin, distance, slope, 40 * 30**stuck / span**2)
-            if found.climb.point.value > self.top + BETTER and not insist:
-                return End(None, path, found.climb.point)
-            if abs(found.drop - DROP) < 0.06 and found.slope > 0 and found.climb.settled:
+            point = found.climb.point
+            if point.value > self.top + BETTER and not insist:
+                return End(None, path, point)
+            if found.u - first > FAR / 2 and self.objective.scale.confines(point.z, point.gradient):
+                return End(None, path)
+            near, smooth = abs(found.drop - DROP) < 0.06, _joins(inside, found)
+            if near and smooth and found.slope * (found.u - first) > 2 * abs(found.drop - DROP):
                 return End(self.direction * (found.u + _newton(found)), [*path, found.climb])
-            if found.drop > DROP:
-                outside, stuck = found, stuck + (found.u - origin.u > 0.05 * distance and distance < 0)
-            else:
+            if found.drop <= DROP:
                 stuck = stuck + 1 if found.u - inside.u < 0.05 * distance else 0
-                inside = found
+                if found.u > inside.u or origin is inside:
+                    inside = found
                 path.append(found.climb)
-                if outside is None and (stuck > 2 or inside.u > horizon + 2 * FAR):
+                flat = inside.u > horizon and inside.drop + FAR * inside.slope < DROP
+                if flat or stuck > 2 or inside.u > horizon + 2 * FAR:
                     return End(None, path)
-                if outside is None and inside.u > horizon + FAR and inside.drop + FAR * inside.slope < DROP:
-                    return End(None, path)
-            if outside and doubts < 3 and _passes(inside, outside):
-                outside, doubts = None, doubts + 1  # that one had not found the best values for the others
-            if outside is None:
-                origin, stride = inside, min(2 * stride, LONGEST_STEP)
-                distance = min(_newton(inside), stride, 4 * max(inside.u - first, error))
-                slope = max(inside.slope, 0.0)
-                continue
-            width = outside.u - inside.u
-            if width < 1e-3 * abs(outside.u - first) or stuck > 4:
-                break
-            origin = min(inside, outside, key=lambda station: abs(_height(station) - _HEIGHT))
-            distance, slope = _newton(origin), max(origin.slope, 0.0)
-            if not inside.u + 0.02 * width < origin.u + distance < outside.u - 0.02 * width:
-                origin, distance, slope = inside, width / 2, min((outside.drop - inside.drop) / width, 8 / width)
+                stride, growth = min(growth * stride, LONGEST_STEP), 2.0
+            elif found.u - inside.u < 1e-3 * (inside.u - first) + 1e-9:
+                return End(self.direction * max(found.u, inside.u), path)  # a jump
+            else:
+                outside, stride, growth = found, max(found.u - inside.u, 0.1 * distance) / 2, 1.0
+            origin, distance = inside, min(_newton(inside), stride)
+            if outside and outside.u > inside.u and _joins(inside, outside):
+                nearer = min(inside, outside, key=lambda station: abs(_height(station) - _HEIGHT))
+                if inside.u < nearer.u + _newton(nearer) < outside.u:
+                    origin, distance = nearer, _newton(nearer)
+                else:
+                    distance = (outside.u - inside.u) / 2
+            else:
+                outside = None
+            slope = max(origin.slope, 0.0)
         return End(self.direction * outside.u if outside else None, path)
 
     def curve(self, start: Climb, span: float, count: int = 12) -> list[Station]:
@@ -144,6 +150,9 @@ def _newton(station: Station) -> float:
     return (_HEIGHT - height) * max(height, 0.1) / station.slope if station.slope > 0 else math.inf
 
 
-def _passes(inside: Station, outside: Station) -> bool:
-    """Whether the two are too close for their slopes to join them."""
-    return outside.drop - inside.drop > 3 * max(inside.slope, outside.slope, 0.0) * (outside.u - inside.u) + 0.02
+def _joins(inside: Station, outside: Station) -> bool:
+    """Whether one branch of the profile may run through both: their slopes explain the drop, and no parameter leapt."""
+    width, rise = outside.u - inside.u, outside.drop - inside.drop
+    least, most = sorted([inside.slope * width, outside.slope * width])
+    leap = rise > 0.5 and np.abs(outside.climb.point.z - inside.climb.point.z).max() > 3
+    return least - 0.1 < rise < most + 0.1 and not leap

@@ -71,6 +71,12 @@ class SearchScale:
         lower, upper = self._unclipped(low), self._unclipped(high)
         self.lower = np.where(np.isfinite(lower), lower, np.minimum(centre, upper) - self.REACH)
         self.upper = np.where(np.isfinite(upper), upper, np.maximum(centre, lower) + self.REACH)
+        self._endless = np.isinf(lower), np.isinf(upper)
+
+    def confines(self, z: np.ndarray, gradient: np.ndarray) -> bool:
+        """Whether z presses against a side of the box that is no bound of a range."""
+        below = self._endless[0] & (z < self.lower + 1e-9) & (gradient < -0.01)
+        return bool((below | (self._endless[1] & (z > self.upper - 1e-9) & (gradient > 0.01))).any())
 
     def _unclipped(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):

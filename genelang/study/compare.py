@@ -166,11 +166,11 @@ def _remarks(ranked: Comparison) -> list[Finding]:
     ]
     if close:
         text = (
-            f"The data hardly tell {ranked.label(first)} from {listed(list(map(ranked.label, close)))}: they lie within "
-            f"{'2 in cross-validation' if crossed else '4 in BIC'}. Do not rule out any of these."
+            f"The data hardly tell {ranked.label(first)} from {listed(list(map(ranked.label, close)))}: they lie "
+            f"within {'2 in cross-validation' if crossed else '4 in BIC'}. Do not rule out any of these."
         )
         findings.append(Finding("close_rivals", text))
     if once := [ranked.label(rival) for rival in ranked.ranking if rival.reached < 2]:
-        text = f"The best optimum was reached only once for {listed(once)}, so a better may exist. Try more --starts."
+        text = f"The best optimum was reached only once for {listed(once)}, so a better may exist. Raise --starts."
         findings.append(Finding("not_converged", text))
     return findings

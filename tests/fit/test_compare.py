@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.stats import poisson
+
+from genelang.cli.app import dispatch
+from genelang.diagnostics import InputError
+from genelang.inference.objective import Objective
+from genelang.inference.parallel import use_cores
+from genelang.model.checked import Settings
+from genelang.study.compare import compare
+from genelang.study.nesting import carried_starts
+from genelang.study.rivals import load_rivals
+
+HEAT = """\
+species R
+choice response: "none", "fold"
+covariate hot = 0
+param k = 2
+param fold = 3
+0 -> R @ k * (if response == "fold" then fold else 1)^hot
+R -> 0 @ 1
+start steady
+"""
+HOT, DAY = np.arange(120) % 2, np.arange(120) % 3
+COUNTS = np.random.default_rng(1).poisson(4 + 3 * HOT)
+TABLE = {"R": COUNTS, "hot": HOT, "day": DAY}
+
+
+@pytest.fixture(autouse=True)
+def one_core():
+    with use_cores(1):
+        yield
+
+
+def score(scored, fitted):
+    """Of the model with one mean for each temperature."""
+    means = np.array([COUNTS[fitted & (hot == HOT)].mean() for hot in (0, 1)])
+    return poisson.logpmf(COUNTS, means[HOT])[scored].sum()
+
+
+def test_without_replicates_the_ranking_is_by_bic(study):
+    ranked = compare([study(TABLE, HEAT)[0]])
+    best, expected = ranked.ranking[0], score(DAY >= 0, DAY >= 0)
+    assert (ranked.criterion, best.choices, best.parameters) == ("bic", {"response": "fold"}, 2)
+    assert (best.aic, best.bic) == pytest.approx((4 - 2 * expected, 2 * np.log(120) - 2 * expected), abs=1e-3)
+
+
+def test_cross_validation_scores_each_replicate_by_the_others_on_any_number_of_cores(study):
+    model = study(TABLE, HEAT, "replicate = day")[0]
+    ranked = compare([model], seed=3)
+    expected = sum(score(day == DAY, day != DAY) for day in range(3))
+    assert ranked.ranking[0].cross_validation == pytest.approx(expected, abs=0.01)
+    with use_cores(2):
+        assert compare([model], seed=3) == ranked
+
+
+def test_replicates_that_are_the_conditions_cannot_cross_validate(study):
+    ranked = compare([study(TABLE, HEAT, "replicate = hot")[0]])
+    assert (ranked.criterion, ranked.findings[0].kind) == ("bic", "replicate_alone")
+
+
+def test_a_choice_that_is_set_stays_and_a_setting_goes_to_the_files_that_know_it(study, tmp_path):
+    study(TABLE, HEAT, name="heat"), study(TABLE, name="plain")
+    paths = [tmp_path / "heat.gene", tmp_path / "plain.gene"]
+    ranked = compare(load_rivals(paths, Settings({"response": "fold"})))
+    assert [rival.choices for rival in ranked.ranking] == [{"response": "fold"}, {}]
+    with pytest.raises(InputError, match="no such name"):
+        load_rivals(paths, Settings({"respnose": "fold"}))
+
+
+@pytest.mark.parametrize(
+    ("table", "block", "cause"),
+    [
+        (TABLE, "where day > 0", "different cells, 120 and 80"),
+        (TABLE | {"R": COUNTS + 1}, "", "not the measured values"),
+        (TABLE, "using lna", "different methods, fsp and lna"),
+    ],
+)
+def test_models_scored_on_other_terms_are_refused(study, table, block, cause):
+    with pytest.raises(InputError, match=cause):
+        compare([study(TABLE)[0], study(table, block=block, name="other")[0]])
+
+
+def test_a_richer_model_starts_where_it_is_the_simpler_one(squares):
+    def residuals(k, fold, leak, twin):
+        return 10 * np.log(k / 5), 10 * np.log(fold), 1e4 * leak, 10 * np.log(twin / k)
+
+    objective = Objective(squares("param k = 1\nparam fold = 9\nparam leak = 9\nparam twin = 90", residuals))
+    assert objective.value(carried_starts(objective, {"k": 5.0})[0]) == pytest.approx(0, abs=1e-3)
+
+
+def test_the_command_prints_a_table_or_json_and_draws(study, tmp_path, capsys):
+    study(TABLE, HEAT, "replicate = day")
+    dispatch(["compare", str(tmp_path / "model.gene"), "--plot", str(tmp_path / "rivals.svg")])
+    assert capsys.readouterr().out.splitlines()[2].startswith("response=fold")
+    assert "1. response=fold" in (tmp_path / "rivals.svg").read_text()
+    dispatch(["compare", str(tmp_path / "model.gene"), "--json"])
+    assert [rival["parameters"] for rival in json.loads(capsys.readouterr().out)["ranking"]] == [2, 1]
