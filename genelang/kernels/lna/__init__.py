@@ -1,0 +1,1 @@
+"""The linear noise approximation over plain memory: moment equations, steady states and the Kalman filter."""

@@ -1,0 +1,93 @@
+"""The likelihood of traces, or of snapshots, under the linear noise approximation.
+
+Each cell is jointly Gaussian about the one macroscopic path of its condition.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+
+import numpy as np
+
+from genelang.data.cells import Cells
+from genelang.diagnostics import AccuracyError, Diagnostic
+from genelang.kernels.lna.layout import RECORD
+from genelang.likelihood.cohort import Bench, Cohort, Planes
+from genelang.likelihood.space import ParameterSpace
+from genelang.likelihood.term import Contributions, Evaluation
+from genelang.model.checked import CheckedModel
+from genelang.solvers.lna.path import Effort
+from genelang.solvers.lna.program import program_of
+from genelang.solvers.lna.workspace import Workspace
+
+_NO_GRADIENT, _NO_INFORMATION = np.zeros(0), np.zeros((0, 0))
+_ROUGH = Effort(1e-3, steps=2000)
+_TIGHTEST = 1e-12
+
+
+class TraceTerm:
+    """See `Term`."""
+
+    def __init__(self, model: CheckedModel, space: ParameterSpace, cells: Cells) -> None:
+        self.space, self.cells = space, cells
+        self.program = program_of(model, tuple(sorted(cells.observed)))
+        self.planes = Planes.of(self.program, space, cells)
+        groups = cells.groups(self.program.model.conditions)
+        self.cohorts = [Cohort(self.program, space, cells, rows, self.planes) for _, rows in groups]
+        # An error of the path adds to the log-likelihood like a random walk over the rows.
+        self.effort = Effort(min(1e-6, 1e-4 / math.sqrt(1 + cells.weight.sum())))
+        self._benches: dict[bool, Bench] = {}
+
+    def bench(self, derivatives: bool = False) -> Bench:
+        if derivatives not in self._benches:
+            layout = (self.planes.plane_of, self.planes.count) if derivatives else ()
+            self._benches[derivatives] = Bench(Workspace(self.program, *layout), self.cohorts)
+        return self._benches[derivatives]
+
+    def evaluate(self, x: np.ndarray, derivatives: bool = False, rough: bool = False) -> Evaluation:
+        return self._evaluate(x, derivatives, _ROUGH if rough else self.effort)
+
+    def _evaluate(self, x: np.ndarray, derivatives: bool, effort: Effort) -> Evaluation:
+        bench, total = self.bench(derivatives), 0.0
+        gradient = np.zeros(len(x)) if derivatives else _NO_GRADIENT
+        information = np.zeros((len(x), len(x))) if derivatives else _NO_INFORMATION
+        for cohort in self.cohorts:
+            cohort.solve(bench, x, effort)
+            total += cohort.filter(bench, gradient, information)
+        if not math.isfinite(total + information.sum() if derivatives else total):
+            what = "log-likelihood" if not math.isfinite(total) else "gradient"
+            mend = "the LNA needs rates and observations with finite slopes at the mean counts"
+            raise AccuracyError(Diagnostic(f"the {what} of {self.cells.name} is not finite at these values", mend=mend))
+        return Evaluation(total, 0.0, gradient, information) if derivatives else Evaluation(total, 0.0)
+
+    def verify(self, x: np.ndarray, derivatives: bool = False) -> Evaluation:
+        effort = self.effort
+        found = self._evaluate(x, derivatives, effort)
+        while not self.program.stationary and effort.tolerance > _TIGHTEST:
+            effort = effort._replace(tolerance=max(effort.tolerance / 100, _TIGHTEST))
+            tighter = self._evaluate(x, derivatives, effort)
+            found = tighter._replace(error_bound=abs(tighter.log_likelihood - found.log_likelihood))
+            if found.error_bound < 1e-3:
+                break
+        return found
+
+    def contributions(self, x: np.ndarray) -> Contributions:
+        bench = self.bench(derivatives=True)
+        # The last column takes the planes that belong to no entry of the vector.
+        density, scores = np.zeros(len(self.cells)), np.zeros((len(self.cells), len(x) + 1))
+        for cohort in self.cohorts:
+            cohort.solve(bench, x, self.effort)
+            _, innovation, variance, _ = cohort.record(bench, RECORD)
+            kept = variance[0] > 0
+            v, s, row = innovation[:, kept], variance[:, kept], cohort.row[kept]
+            squared = v[0] ** 2 / s[0]
+            np.add.at(density, row, -0.5 * (np.log(2 * np.pi * s[0]) + squared))
+            slopes = (0.5 * s[1:] * (squared - 1) - v[0] * v[1:]) / s[0]
+            np.add.at(scores, (row[:, None], cohort.entries[cohort.grids.grid[kept], 1 : len(v)]), slopes.T)
+        return Contributions(density, scores[:, :-1])
+
+    def copy(self) -> TraceTerm:
+        twin = copy.copy(self)
+        twin._benches = {}
+        return twin

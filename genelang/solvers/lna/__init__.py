@@ -1,0 +1,1 @@
+"""Means, covariances and transitions under the linear noise approximation."""
