@@ -1,0 +1,1 @@
+"""The finite state projection over plain arrays: one integrator, and linear solvers behind one interface."""

@@ -1,0 +1,202 @@
+"""The cells of one condition: one solve, made as accurate as their likelihood needs."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from genelang.data.cells import Cells, distinct
+from genelang.data.inputs import scope
+from genelang.diagnostics import AccuracyError, Diagnostic, InputError
+from genelang.kernels.fsp.scores import CHANCE, TRUNCATION, add_up
+from genelang.likelihood.space import ParameterSpace
+from genelang.model.checked import Values
+from genelang.model.evaluate import evaluate
+from genelang.model.expression import Name
+from genelang.model.parts import Level
+from genelang.solvers.fsp.compiled import Compiled
+from genelang.solvers.fsp.course import Demand
+from genelang.solvers.fsp.projection import MOST_STATES
+from genelang.solvers.fsp.rows import Rows
+from genelang.solvers.fsp.sizing import Outcome, Solver
+
+# What a whole table's log-likelihood may be off by, before the correction for the global error makes it less.
+INTEGRATION_ERROR, TRUNCATION_ERROR = 0.02, 0.002
+_FIRST = Demand(bulk=1e-6, tail=1e-2, floor=1e-9, leak=1e-9)
+_ROUGH = Demand(bulk=3e-5, tail=0.3, floor=1e-9, leak=1e-9, corrected=False)
+_ROUGH_FLOOR = {False: 1e-14, True: 1e-250}  # by whether the model is stationary
+_LEAST_CHANCE = 1e-270
+
+
+class Stratum(NamedTuple):
+    """Cells whose observations share their constants and parameters. Equal cells are one row."""
+
+    values: Values
+    positions: np.ndarray  # [model parameter]: its entry in the vector, or −1
+    held: np.ndarray  # [model parameter]: the value of each fixed one, and 0 for the others
+    rows: Rows
+    weights: np.ndarray
+    cells: np.ndarray  # indices in the table
+    row_of_cell: np.ndarray
+
+    def parameters(self, x: np.ndarray) -> np.ndarray:
+        return np.where(self.positions < 0, self.held, x[self.positions]) if len(x) else self.held
+
+
+class Score(NamedTuple):
+    log_likelihood: float
+    integration_error: float
+    truncation_error: float
+    gradient: np.ndarray
+    information: np.ndarray
+    outcome: Outcome
+
+
+class ConditionGroup:
+    """`share` is its part of the table's allowance for error."""
+
+    def __init__(
+        self,
+        code: Compiled,
+        space: ParameterSpace,
+        table: Cells,
+        condition: Mapping[str, Level],
+        members: np.ndarray,
+        share: float,
+    ) -> None:
+        model, measurement, cells = code.model, code.measurement, table.select(members)
+        self.code, self.table, self.condition, self.share = code, table, condition, share
+        values = model.values(condition)
+        start = evaluate(model.expand(model.start.time), scope(model, values)) if cells.time is None else 0.0
+        self.clock = np.full(len(table), start) if table.time is None else table.time
+        clock = self.clock[members]
+        self.times = clock.min(keepdims=True) if code.network.stationary else np.unique(clock)
+        self.strata = []
+        for levels, part in cells.groups(measurement.levels) if measurement.levels else [({}, np.arange(len(cells)))]:
+            own = model.values({**condition, **levels}) if levels else values
+            observed = {name: column[part] for name, column in cells.observed.items()}
+            numbers = {name: cells.covariates[name][part] for name in measurement.numbers if name in cells.covariates}
+            timing = [clock[part]] if len(self.times) > 1 or measurement.timed else []
+            first, row = distinct([*timing, *numbers.values(), *observed.values()], len(part))
+            observed, numbers = ({name: column[first] for name, column in kind.items()} for kind in (observed, numbers))
+            rows = Rows(measurement, own, observed, self.time_index(members[part[first]]), clock[part[first]], numbers)
+            positions = space.positions({**condition, **levels})
+            held = np.array([own[parameter.name] for parameter in model.parameters], float)
+            self.strata.append(
+                Stratum(own, positions, held, rows, np.bincount(row, cells.weight[part]), members[part], row)
+            )
+        least = {}
+        for channel in measurement.channels:
+            feature = None if channel.plain is None else measurement.features[channel.plain]
+            if isinstance(feature, Name) and channel.name in cells.observed:
+                counts = np.nan_to_num(cells.observed[channel.name])
+                least[feature.name] = counts.max()
+                if least[feature.name] * len(code.network.genes) >= MOST_STATES:
+                    cause = f"the count {counts.max():,.0f} is too large for any projection"
+                    raise self._fault(members[counts.argmax()], cause, "correct it, or use the LNA: `using lna`")
+        self.solver, self.demand = Solver(code.course(values, self.times), measurement, least), _FIRST
+
+    def time_index(self, cells: np.ndarray) -> np.ndarray:
+        return np.minimum(np.searchsorted(self.times, self.clock[cells]), len(self.times) - 1)
+
+    def copy(self) -> ConditionGroup:
+        twin = copy.copy(self)
+        twin.solver = self.solver.copy()
+        return twin
+
+    def score(self, x: np.ndarray, derivatives: bool, rough: bool = False, tighter: float = 1.0) -> Score:
+        stationary = self.code.network.stationary
+        if rough and not stationary:
+            return self._score(x, _ROUGH, derivatives, rough)[0]
+        demand, widened = self.demand, 0
+        if tighter != 1:
+            demand = demand._replace(bulk=demand.bulk / tighter, tail=demand.tail / tighter)
+        for _ in range(40):
+            found, least, leak = self._score(x, demand, derivatives, rough)
+            unresolved = least < demand.floor and not stationary
+            if not least > _LEAST_CHANCE and not rough and (least == 0 or stationary or demand.floor < _LEAST_CHANCE):
+                self._widen_or_refuse(x, found.outcome, widened)
+                widened += 1
+                continue
+            truncation, integration = (
+                found.truncation_error / TRUNCATION_ERROR,
+                found.integration_error / INTEGRATION_ERROR,
+            )
+            truncation, integration = truncation / self.share, integration / self.share
+            settled = not unresolved and truncation <= 1 and integration <= 1
+            demand = _adapted(
+                demand, least, leak / truncation if truncation else math.inf, 0.0 if unresolved else integration
+            )
+            if settled or (rough and not least > _LEAST_CHANCE):
+                if tighter == 1 and settled:
+                    self.demand = demand
+                return found
+            if demand.bulk < 1e-14:
+                break
+        cause = f"the log-likelihood of {self.table.name} could not be computed to within {INTEGRATION_ERROR}"
+        raise AccuracyError(Diagnostic(cause, self.table.block.span, "start from values that are nearer to the data"))
+
+    def _score(self, x: np.ndarray, demand: Demand, derivatives: bool, rough: bool) -> tuple[Score, float, float]:
+        """Also the smallest probability of a cell, and the leak."""
+        size = len(x) * derivatives
+        gradient, information = np.zeros(size), np.zeros((size, size))
+        floor = _ROUGH_FLOOR[self.code.network.stationary] if rough else 0.0
+        total, integration, truncation, least, outcome = 0.0, 0.0, 0.0, math.inf, None
+        for stratum in self.strata:
+            parameters = stratum.parameters(x)
+            outcome = outcome or self.solver.solve(parameters, demand, derivatives, rough)
+            chances = stratum.rows.scorer.chances(outcome, parameters)
+            part = add_up(
+                chances, stratum.weights, stratum.rows.divisors, floor, stratum.positions, gradient, information
+            )
+            total, integration, truncation, least = (
+                total + part[0],
+                integration + part[1],
+                truncation + part[2],
+                min(least, part[3]),
+            )
+        assert outcome is not None
+        return Score(total, integration, truncation, gradient, information, outcome), least, outcome.leak
+
+    def _widen_or_refuse(self, x: np.ndarray, outcome: Outcome, widened: int) -> None:
+        """For a cell of no probability, which may only lie outside the projection."""
+        measurement = self.code.measurement
+        for stratum in self.strata:
+            chances = stratum.rows.scorer.chances(outcome, stratum.parameters(x))[stratum.row_of_cell]
+            failing = np.flatnonzero(~(chances[:, CHANCE] > _LEAST_CHANCE))
+            if not len(failing):
+                continue
+            cell = stratum.cells[failing[0]]
+            seen = {name: column[cell] for name, column in self.table.observed.items() if not np.isnan(column[cell])}
+            highest = outcome.classes.features().max(axis=0)
+            channels = [channel for channel in measurement.channels if channel.name in seen]
+            beyond = [c for c in channels if c.plain is None or seen[str(c.name)] > highest[c.plain] or not widened]
+            species = self.code.model.reads(*(part for channel in beyond for part in channel.observation.expressions))
+            if chances[failing[0], TRUNCATION] > _LEAST_CHANCE and self.solver.widen(species):
+                return
+            readings = ", ".join(f"{name} = {value:.10g}" for name, value in seen.items())
+            when = "" if self.table.time is None else f" at t = {self.table.time[cell]:g}"
+            others = f" (nor {len(failing) - 1} other rows)" if len(failing) > 1 else ""
+            cause = f"the model cannot produce {readings}{when}{others}: its probability is zero, or below {_LEAST_CHANCE:g}"
+            raise self._fault(
+                cell, cause, "check the row, the model's start and its rates, or let the observation have noise"
+            )
+
+    def _fault(self, cell: int, cause: str, mend: str) -> InputError:
+        return InputError(Diagnostic(cause, None, mend, f"{self.table.name}, row {self.table.row[cell]}"))
+
+
+def _adapted(demand: Demand, least: float, most_leak: float, excess: float) -> Demand:
+    """The demand that the last solve calls for. `excess` is its integration error over the allowance."""
+    floor = min(_FIRST.floor, 0.1 * least) if least > 0 else demand.floor**1.7
+    # An unresolved tail is too heavy or too light, so one solve does not set the floor by more than this.
+    floor = max(floor, demand.floor**2, 0.01 * _LEAST_CHANCE)
+    leak = max(min(_FIRST.leak, 0.3 * most_leak), 1e-300) if least > 0 else demand.leak
+    scale = (
+        max(0.01, 0.4 / excess**1.2) if excess > 1 else min(2.0, _FIRST.bulk / demand.bulk) if 0 < excess < 0.2 else 1.0
+    )
+    return Demand(demand.bulk * scale, demand.tail * scale, floor, leak)

@@ -1,0 +1,79 @@
+"""Why the master equation could not be solved, in the user's words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from genelang.data.inputs import scope
+from genelang.diagnostics import AccuracyError, Diagnostic, InputError
+from genelang.kernels.fsp.system import FLAW_ENTRY, FLAW_STATE
+from genelang.model.checked import Values, level_text
+from genelang.model.evaluate import evaluate
+from genelang.solvers.fsp.network import Network
+from genelang.solvers.fsp.projection import MOST_STATES
+from genelang.solvers.fsp.workspace import Workspace
+
+
+class Leaks(Exception):
+    """Too much probability left the projection, by these amounts along its axes."""
+
+    def __init__(self, leak: np.ndarray, steady: bool = False) -> None:
+        self.leak, self.steady = leak.copy(), steady
+
+
+def bad_rate(space: Workspace, values: Values, t: float) -> InputError:
+    projection, model = space.projection, space.projection.network.model
+    reaction = model.reactions[projection.reaction[space.marks[FLAW_ENTRY]]]
+    counts = projection.state_counts()[space.marks[FLAW_STATE]]
+    known = {**values, **dict(zip(projection.network.variables, counts.tolist(), strict=True))}
+    parts = [("rate", reaction.rate), *(("mean burst size", burst.mean) for burst in reaction.bursts)]
+    found = [(what, expr, float(evaluate(model.expand(expr), scope(model, known), t))) for what, expr in parts]
+    what, expr, value = next((part for part in found if not 0 <= part[2] < np.inf), found[0])
+    read = model.reads(expr)
+    settings = ", ".join(f"{name} = {level_text(known[name])}" for name in known if name in read and " " not in name)
+    state = f"negative ({value:.4g})" if value < 0 else "infinite" if value == np.inf else "not a number"
+    mend = (
+        "if it is meant to stop at zero, write max(0, …)"
+        if value < 0
+        else "look for 0 / 0, or a root or log of a negative number"
+    )
+    if np.isnan(value) and any(model.tables[name].kind == "steps" for name in read & model.tables.keys()):
+        mend = "a steps input has no value before its first time: begin it with -inf: and a value"
+    cause = f"this {what} is {state} at t = {t:.6g}" + (f", with {settings}" if settings else "")
+    return InputError(Diagnostic(cause, reaction.span, mend))
+
+
+def stalled(network: Network, t: float) -> AccuracyError:
+    cause = f"the master equation cannot be followed past t = {t:.6g} to the accuracy needed"
+    mend = "look for a rate that grows without bound or changes extremely fast near that time"
+    return AccuracyError(Diagnostic(cause, next((reaction.span for reaction in network.model.reactions), None), mend))
+
+
+def too_large(network: Network, bounds: Iterable[float]) -> AccuracyError:
+    sizes = dict(zip(network.axes, bounds, strict=True))
+    worst = max(sizes, key=sizes.__getitem__)
+    span = next((species.span for species in network.model.species if species.name == worst), None)
+    if sizes[worst] >= 1e12:
+        cause = f"{worst} grows without bound, so no finite set of states holds it"
+        return AccuracyError(
+            Diagnostic(cause, span, f"check the reactions that make {worst}, or add one that removes it")
+        )
+    ranges = ", ".join(f"{name} up to {size:,.0f}" for name, size in sorted(sizes.items(), key=lambda item: -item[1]))
+    cause = f"the FSP would need {ranges}: more than its limit of {MOST_STATES:,} states and 2 GB, mostly for {worst}"
+    return AccuracyError(
+        Diagnostic(cause, span, "for abundant molecules use the LNA: --method lna, or `using lna` in the data block")
+    )
+
+
+def never_steady(network: Network, name: str) -> InputError:
+    cause = f"there is no steady state to start from: {name} grows without bound"
+    return InputError(
+        Diagnostic(cause, network.model.start.span, f"add a reaction that removes {name}, or leave out steady")
+    )
+
+
+def several_fates(network: Network) -> InputError:
+    cause = "there is no single steady state: the declared start can end in more than one closed set of states"
+    return InputError(Diagnostic(cause, network.model.start.span, "add a way back between them, or leave out steady"))

@@ -1,0 +1,80 @@
+"""The distributions of a model's observations over time, by the finite state projection."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+
+from genelang.diagnostics import AccuracyError, Diagnostic
+from genelang.model.checked import CheckedModel, Values
+from genelang.solvers.fsp.compiled import Compiled, Latest, compiled
+from genelang.solvers.fsp.course import Demand
+from genelang.solvers.fsp.distributions import Distributions, is_counts
+from genelang.solvers.fsp.sizing import Outcome, Solver
+from genelang.solvers.solution import Observable, Solution
+
+ACCURACY = 1e-5  # in L1
+TRUNCATION = 1e-8
+_SOLVERS = Latest(16)
+
+
+def solve_fsp(model: CheckedModel, values: Values, times: np.ndarray, accuracy: float = ACCURACY) -> Solution:
+    """Each distribution is right to `accuracy` in L1."""
+    parts = [compiled(model)]
+    # Species that no one observation ties together are solved apart, unless a `given` selects the cells.
+    if len(model.observations) > 1 and not parts[0].measurement.conditional:
+        apart = [compiled(model, frozenset([observation.name])) for observation in model.observations]
+        parts = parts if any(part.network.axes == parts[0].network.axes for part in apart) else apart
+    observables, occupancy, truncation = {}, {}, np.zeros(len(times))
+    instants, order = np.unique(times, return_inverse=True)
+    parameters = np.array([values[parameter.name] for parameter in model.parameters], float)
+    for part in parts:
+        course = part.course(values, instants)
+        solver = _SOLVERS.get((course, threading.get_ident()), lambda: Solver(course, part.with_genes))  # noqa: B023
+        outcome = solve_accurately(solver, parameters, accuracy)
+        found, network, classes = outcome.found[order], part.network, outcome.classes
+        observables |= _observables(part, values, order, times, outcome, parameters)
+        genes = found[:, : classes.count].reshape(len(times), -1, classes.genes).sum(axis=1) @ np.array(network.genes)
+        copies = {state: gene.copies for gene in model.genes for state in gene.states}
+        occupancy |= {name: genes[:, i] / copies[name] for i, name in enumerate(network.gene_names)}
+        truncation = np.maximum(truncation, found[:, 2 * classes.count :].sum(axis=1))
+    return Solution("fsp", times, observables, occupancy, truncation)
+
+
+def solve_accurately(solver: Solver, parameters: np.ndarray, accuracy: float, derivatives: bool = False) -> Outcome:
+    """Tightens the steps until the global error, before it is corrected for, is within `accuracy`."""
+    demand = Demand(bulk=0.1 * accuracy, tail=np.inf, floor=1e-12, leak=TRUNCATION)
+    if solver.measurement.conditional:
+        # The recorded cells may be a small share of all.
+        demand = demand._replace(tail=100 * accuracy, floor=1e-14, leak=1e-16)
+    for _ in range(6):
+        outcome = solver.solve(parameters, demand, derivatives)
+        count = outcome.classes.count
+        excess = np.abs(outcome.found[:, count : 2 * count]).sum(axis=1).max() / accuracy
+        if excess <= 1:
+            return outcome
+        demand = demand._replace(bulk=demand.bulk * max(0.01, 0.6 / excess**1.2))
+    raise AccuracyError(Diagnostic(f"the distributions could not be computed to {accuracy:g} in L1"))
+
+
+def _observables(
+    part: Compiled, values: Values, order: np.ndarray, times: np.ndarray, outcome: Outcome, parameters: np.ndarray
+) -> dict[str, Observable]:
+    distributions, found = Distributions(part.with_genes, values, order, times), {}
+    for i, channel in enumerate(part.with_genes.channels):
+        if channel.name is None:
+            continue
+        pmf = None
+        if channel.continuous and not channel.recorded:
+            mean, variance = (moment[:, 0] for moment in distributions.moments(i, outcome, parameters))
+        else:
+            support = distributions.support(i, outcome, parameters)
+            chance = distributions.probability(i, support, outcome, parameters)[:, 0]
+            with np.errstate(invalid="ignore"):
+                shares = chance / chance.sum(axis=1, keepdims=True)
+            mean = shares @ support
+            variance = (shares * (support - mean[:, None]) ** 2).sum(axis=1)
+            pmf = chance if not channel.continuous and is_counts(support) else None
+        found[channel.name] = Observable(mean, np.sqrt(variance), pmf)
+    return found
