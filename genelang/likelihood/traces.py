@@ -22,7 +22,7 @@ from genelang.solvers.lna.program import program_of
 from genelang.solvers.lna.workspace import Workspace
 
 _NO_GRADIENT, _NO_INFORMATION = np.zeros(0), np.zeros((0, 0))
-_ROUGH = Effort(1e-3, steps=2000)
+_ROUGH = Effort(1e-2, steps=2000)
 _TIGHTEST = 1e-12
 
 
@@ -36,7 +36,7 @@ class TraceTerm:
         groups = cells.groups(self.program.model.conditions)
         self.cohorts = [Cohort(self.program, space, cells, rows, self.planes) for _, rows in groups]
         # An error of the path adds to the log-likelihood like a random walk over the rows.
-        self.effort = Effort(min(1e-6, 1e-4 / math.sqrt(1 + cells.weight.sum())))
+        self.effort = Effort(min(1e-4, 0.01 / math.sqrt(1 + cells.weight.sum())))
         self._benches: dict[bool, Bench] = {}
 
     def bench(self, derivatives: bool = False) -> Bench:

@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from genelang.kernels.jit import kernel, pointer, routine
+from genelang.kernels.jit import kernel, pointer
 from genelang.kernels.lanes import eight, eights, unpack
-from genelang.kernels.lna.blocks import Memory, System, combine, copy, product, sandwich
+from genelang.kernels.lna.blocks import Memory, System, add_outer, combine, copy, product, sandwich
+from genelang.kernels.lna.compact import routine
 from genelang.kernels.lna.layout import (
     CHANNEL,
     DRAW,
@@ -28,7 +29,7 @@ from genelang.kernels.lna.layout import (
 @routine
 def _weigh_reading(s: System, covariance: Memory, view: Memory, view_plane: int, u: Memory, variance: Memory) -> None:
     """u = H P, and the innovation's variance S = H P Hᵀ + R. A view is H, then the mean h, then R."""
-    product(u, u, False, view, view_plane, 0, 1, covariance, s.size, 1, s.n, s.width, s.planes)
+    product(s, u, u, 0, view, view_plane, 0, 1, covariance, s.size, 1, s.width, s.planes)
     for q in range(s.planes):
         total = view[q * view_plane + s.n + 1]
         for j in range(s.n):
@@ -45,7 +46,7 @@ def _condition(s: System, covariance: Memory, u: Memory, variance: Memory, gain:
         moved = pointer(gain, q * s.size)
         combine(moved, pointer(u, q * s.size), variance[q], gain, s.width)
         combine(moved, s.zeros, -inverse, moved, s.width)
-    product(covariance, covariance, True, gain, s.size, 1, 0, u, s.size, s.n, 1, s.width, s.planes)
+    add_outer(s, covariance, gain, u, s.size, s.width)
 
 
 @routine
@@ -102,8 +103,8 @@ def kalman(
         width = LANES * readings[grids[g], VECTORS]
         plane, state = (n + 1) * width, pointer(sums, LANES * planes * planes)  # n rows, and one for the innovation
         spare = pointer(state, planes * plane)
-        for i in range(planes * (LANES * planes + plane)):
-            sums[i] = 0.0
+        for i in range(planes * (planes + plane // LANES)):
+            eights(sums)[i] = eight(0.0)
         for at in range(0, count, s.size):
             copy(pointer(covariance, at), pointer(points, readings[grids[g], POINT] * count + at + q_rows), n * s.width)
         for k in range(grids[g], grids[g + 1]):
@@ -116,12 +117,12 @@ def kalman(
                 leg = pointer(legs, readings[k, LEG] * count)
                 transition = pointer(leg, s.width)
                 sandwich(s, covariance, pointer(leg, q_rows), covariance, transition, planes)
-                product(spare, spare, False, transition, s.size, 1, s.width, state, plane, n, n, width, planes)
+                product(s, spare, spare, 0, transition, s.size, 1, s.width, state, plane, n, width, planes)
                 state, spare = spare, state
             view = pointer(views, readings[k, SITE] * planes * view_plane + readings[k, CHANNEL] * (n + 2))
             _weigh_reading(s, covariance, view, view_plane, u, variance)
             excess, y, w = pointer(state, n * width), pointer(measured, first), pointer(weights, first)
-            product(excess, excess, False, view, view_plane, 0, 1, state, plane, 1, n, width, planes)
+            product(s, excess, excess, 0, view, view_plane, 0, 1, state, plane, 1, width, planes)
             for q in range(planes):
                 lanes = eights(pointer(excess, q * plane))
                 for c in range(vectors):
@@ -141,7 +142,7 @@ def kalman(
             else:
                 total += _add_score(s, excess, plane, w, vectors, variance, sums)
                 _condition(s, covariance, u, variance, gain)
-                product(state, state, True, gain, s.size, 1, 0, excess, plane, n, 1, width, planes)
+                add_outer(s, state, gain, excess, plane, width)
             if mode != SCORE:
                 for q in range(planes):
                     history[k, q_rows + q] = variance[q]

@@ -30,7 +30,8 @@ SYSTEM = Struct("LnaSystem", {
     "extent": INTEGER,  # how much of a block is integrated
     "parameters": INTEGER,
     "plane_of": INDICES,  # [parameter]; 0 where it is fixed
-    "motion": INTEGER,  # the field of the right-hand side
+    "field": INTEGER,  # of the right-hand side
+    "product": INTEGER, "motion": INTEGER,  # the functions of `unrolled`
     "notes": FLOATS,
     "p": FLOATS, "values": FLOATS, "partials": FLOATS,  # what generated code reads and writes
     "spread": FLOATS,  # [variable]: the sd at the start of a leg

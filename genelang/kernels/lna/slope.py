@@ -2,14 +2,15 @@
 
 import math
 
-from genelang.kernels.jit import pointer, routine
+from genelang.kernels.jit import pointer
 from genelang.kernels.lanes import eight, eights, unpack
 from genelang.kernels.lna.blocks import Memory, System, copy, motion
+from genelang.kernels.lna.compact import routine
 from genelang.kernels.lna.fields import express
 from genelang.kernels.lna.layout import FROZEN, LANES, TOLERANCE
 
 TINY_VARIANCE = 1e-6  # in squared molecules
-_TINY_MEAN = 1e-3
+_TINY_MEAN = 1e-5
 
 
 @routine
@@ -19,7 +20,7 @@ def clock(s: System, t: float) -> float:
 
 @routine
 def slope(s: System, t: float, y: Memory, out: Memory) -> None:
-    express(s, s.motion, clock(s, t), y, s.plane_of, s.drift, s.size)
+    express(s, s.field, clock(s, t), y, s.plane_of, s.drift, s.size)
     for q in range(s.planes):
         copy(pointer(out, q * s.size), pointer(s.drift, q * s.size), s.width)
     motion(s, out, y, s.drift)
@@ -38,10 +39,10 @@ def weigh(s: System, y: Memory) -> None:
     copy(scale, s.zeros, width)
     for i in range(n):
         mean = abs(y[i])
-        weights[i] = sharp / (min(mean, 10 * math.sqrt(mean)) + 1e-13 * sharp * mean + _TINY_MEAN)
+        weights[i] = sharp / (0.01 * min(mean, 10 * math.sqrt(mean)) + 1e-13 * sharp * mean + _TINY_MEAN)
         scale[i] = 1 / math.sqrt(abs(y[(1 + n + i) * width + i]) + TINY_VARIANCE)
         for q in range(1, s.planes):
-            weights[q * s.size + i] = 0.01 * sharp / (abs(y[q * s.size + i]) + 1e-2 * mean + _TINY_MEAN)
+            weights[q * s.size + i] = sharp / (abs(y[q * s.size + i]) + 1e-2 * mean + 1e-3)
     vectors, target, scales = width // LANES, eights(weights), eights(scale)
     for i in range(s.rows):
         for c in range(vectors):

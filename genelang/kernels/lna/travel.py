@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from genelang.kernels.jit import call, kernel, pointer, routine
+from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lna.blocks import Memory, System, combine, copy, follow
+from genelang.kernels.lna.compact import routine
 from genelang.kernels.lna.explicit import ORDER as EXPLICIT_ORDER
 from genelang.kernels.lna.explicit import explicit_step
 from genelang.kernels.lna.fields import express_block, note, violated
@@ -31,8 +32,8 @@ _STABLE, _STIFF = 6.0, 300.0
 
 @routine
 def _fails(s: System, t: float, y: Memory) -> bool:
-    call(open_field(s.motion).values, clock(s, t), y, s.p, s.values)
-    return violated(s, s.motion, clock(s, t), y)
+    call(open_field(s.field).values, clock(s, t), y, s.p, s.values)
+    return violated(s, s.field, clock(s, t), y)
 
 
 @routine

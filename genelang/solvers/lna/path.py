@@ -126,7 +126,7 @@ class Path:
         if status not in (DONE, VIOLATED) and not program.linear:
             mean = work.for_mean
             mean.p[:], mean.points[0, 0, 0] = work.p, work.points[0, 0, 0]
-            mean.notes[[TOLERANCE, BUDGET, FROZEN]] = 1e-6, effort.steps / 10, frozen
+            mean.notes[[TOLERANCE, BUDGET, FROZEN]] = 1e-4, effort.steps / 10, frozen
             times = np.array([0, 1 / max(np.abs(np.diag(work.resting[0])).max(), 1e-3)])
             line = Timeline(times, mean.p[None], np.zeros((1, len(mean.parameters))), NO_VECTOR)
             events, pairs = Events(times[:1], np.zeros((1, 1)), self._first), np.array([[0, 1]])

@@ -13,7 +13,7 @@ from genelang.solvers.lna.sites import NO_VECTOR, Sites
 from genelang.solvers.lna.workspace import Workspace
 from genelang.solvers.solution import Observable, Solution
 
-EXACT = Effort(1e-9)
+EXACT = Effort(1e-8)
 
 
 def moments(program: Program, values: Values, times: np.ndarray) -> tuple[Workspace, np.ndarray, np.ndarray]:

@@ -6,9 +6,26 @@ from functools import cached_property
 
 import numpy as np
 
+from genelang.codegen.module import load
 from genelang.kernels.lanes import aligned
 from genelang.kernels.lna.layout import BLOCKS, POWERS, STAGES, STATE, SYSTEM
 from genelang.solvers.lna.program import Program
+
+_UNROLLED = """from numba import types
+
+from genelang.kernels.lna.unrolled import motion_of, product_of
+
+memory, count = types.CPointer(types.float64), types.intp
+SIGNATURES = dict(product=types.void(*[memory] * 4, *[count] * 8), motion=types.void(*[memory] * 4, count))
+
+
+def product(out, base, a, b, add, a_plane, down, across, plane, rows, vectors, planes):
+    product_of({n}, out, base, a, b, add, a_plane, down, across, plane, rows, vectors, planes)
+
+
+def motion(out, y, drift, source, planes):
+    motion_of({n}, {width}, out, y, drift, source, planes)
+"""
 
 
 class Workspace:
@@ -26,6 +43,7 @@ class Workspace:
         self.fields = [field.address(derivatives) for field in program.fields]
         self.notes, self.p = np.zeros(STATE + program.n), np.zeros(max(program.dynamics.size, program.seen.size))
         self.parameters = self.p[:parameters]
+        unrolled = load(_UNROLLED.format(n=program.n, width=program.width))
         self._shape = (planes, 2 * program.n + 1, program.width)
         self._parts: dict[str, int | np.ndarray] = {
             "n": program.n,
@@ -36,7 +54,9 @@ class Workspace:
             "extent": program.width if mean_only else planes * program.size,
             "parameters": parameters,
             "plane_of": self.plane_of,
-            "motion": self.fields[program.motion.number],
+            "field": self.fields[program.motion.number],
+            "product": unrolled.address("product"),
+            "motion": unrolled.address("motion"),
             "notes": self.notes,
             "p": self.p,
             "values": np.zeros(max(len(field.entries) + len(field.margins) for field in program.fields)),
