@@ -8,9 +8,10 @@ from typing import Any
 
 from genelang.data.binding import wanted_columns
 from genelang.data.cells import Cells
+from genelang.data.frames import frame_table
 from genelang.data.gather import gather
 from genelang.data.input_files import input_digests
-from genelang.data.table import frame_table, read_table
+from genelang.data.table import read_table
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.checked import CheckedModel
 from genelang.model.parts import DataBlock

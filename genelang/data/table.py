@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ import numpy as np
 from genelang.data.header import Layout, Wanted, filled, find_layout, is_comment
 from genelang.data.numbers import Entry, Notation, is_number, text_of
 from genelang.data.sheets import SPACES, Row, read_sheets
-from genelang.diagnostics import Diagnostic, InputError, Span
+from genelang.diagnostics import Span
 
 SUMMARY = re.compile(
     r"(.* )?((sub)?totals?|sum|summe|gesamt|mean|mittelwert|average|avg|median|sd|sem|std|stdev|min|max)( .*|:)?", re.I
@@ -40,6 +39,10 @@ class Column:
     def texts(self) -> np.ndarray:
         """Objects, so that one long remark does not widen every row."""
         return np.array([text_of(entry) for entry in self.entries], object)[self.codes]
+
+    def content(self) -> bytes:
+        """For a digest."""
+        return repr(self.entries).encode() + self.codes.tobytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,36 +156,3 @@ def _summaries(table: Table) -> np.ndarray:
             once = marked & (np.bincount(column.codes)[column.codes] == 1)
             found |= np.logical_and.accumulate(once[::-1])[::-1]
     return found
-
-
-def frame_table(frame: Any, wanted: Wanted, name: str = "the data frame") -> Table:
-    """A pandas or Polars frame, or a mapping of names to arrays. Its rows count from 0."""
-    if any(getattr(getattr(frame, "index", None), "names", ())):
-        frame = frame.reset_index(allow_duplicates=True)
-    if hasattr(frame, "items"):
-        series = list(frame.items())
-    elif hasattr(frame, "get_columns"):
-        series = [(column.name, column) for column in frame.get_columns()]
-    else:
-        raise InputError(Diagnostic(f"data must be a path or a pandas or Polars DataFrame, not {type(frame).__name__}"))
-    if len({len(values) for _, values in series}) != 1:
-        raise InputError(Diagnostic("the table needs columns, all of one length", place=name))
-    names = [str(label).strip() if wanted.header else f"c{at + 1}" for at, (label, _) in enumerate(series)]
-    columns, digest = {}, hashlib.sha256()
-    for position, label in enumerate(names):
-        if wanted.named(label) or wanted.matched(label):
-            column = columns[position] = _frame_column(series[position][1])
-            digest.update(repr((label, column.entries)).encode() + column.codes.tobytes())
-    return Table(name, digest.hexdigest(), names, columns, np.arange(len(series[0][1])), Notation())
-
-
-def _frame_column(series: Any) -> Column:
-    values = np.asarray(series)
-    if values.dtype.kind in "iuf":
-        levels, codes = np.unique(values, return_inverse=True)
-        # Single precision goes by way of its digits, so that 0.2 stays 0.2.
-        return Column((levels.astype(str) if values.dtype == np.float32 else levels).astype(float).tolist(), codes)
-    absent = ("None", "<NA>", "NaT")
-    return Column.of(
-        [value if type(value) is float else "" if str(value) in absent else str(value) for value in values]
-    )

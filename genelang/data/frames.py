@@ -1,0 +1,51 @@
+"""A pandas or Polars frame, or a mapping of names to arrays, as a table. Neither library is imported."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from genelang.data.header import Wanted
+from genelang.data.numbers import Notation
+from genelang.data.table import Column, Table
+from genelang.diagnostics import Diagnostic, InputError
+
+_ABSENT = ("<NA>", "NaT")
+
+
+def frame_table(frame: Any, wanted: Wanted, name: str) -> Table:
+    """Its rows count from 0, as the libraries' own do."""
+    series = frame_series(frame)
+    names = [str(label).strip() if wanted.header else f"c{at + 1}" for at, (label, _) in enumerate(series)]
+    columns, digest = {}, hashlib.sha256()
+    for position, label in enumerate(names):
+        if wanted.named(label) or wanted.matched(label):
+            columns[position] = frame_column(series[position][1])
+            digest.update(label.encode() + columns[position].content())
+    return Table(name, digest.hexdigest(), names, columns, np.arange(len(series[0][1])), Notation())
+
+
+def frame_series(frame: Any) -> list[tuple[Any, Any]]:
+    """Each column with its name. An index that has a name is a column too."""
+    if any(getattr(getattr(frame, "index", None), "names", ())):
+        frame = frame.reset_index(allow_duplicates=True)
+    if hasattr(frame, "get_columns"):
+        series = [(column.name, column) for column in frame.get_columns()]
+    else:
+        series = list(frame.items()) if hasattr(frame, "items") else []
+    if len({np.shape(values) for _, values in series}) != 1 or np.ndim(series[0][1]) != 1:
+        cause = f"this {type(frame).__name__} is no table with columns of one length"
+        raise InputError(Diagnostic(cause, mend="give a path, or a pandas or Polars DataFrame"))
+    return series
+
+
+def frame_column(series: Any) -> Column:
+    values = np.asarray(series)
+    if values.dtype.kind in "iuf":
+        levels, codes = np.unique(values, return_inverse=True)
+        # Single precision goes by way of its digits, so that 0.2 stays 0.2.
+        return Column((levels.astype(str) if values.dtype == np.float32 else levels).astype(float).tolist(), codes)
+    entries = (value if type(value) is float else "" if value is None else str(value) for value in values)
+    return Column.of(["" if entry in _ABSENT else entry for entry in entries])

@@ -1,0 +1,109 @@
+"""A count matrix from AnnData, with each cell's time and covariates from `obs`. What is sparse stays sparse."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from genelang.data.binding import wanted_columns
+from genelang.data.faults import Faults
+from genelang.data.frames import frame_table
+from genelang.data.matrix import CountMatrix, assemble, first_non_count
+from genelang.data.sheets import shown
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.checked import CheckedModel
+from genelang.model.expression import Name
+from genelang.model.parts import DataBlock
+
+Read = Callable[[str], tuple[Any, Any]]  # a layer's values [cell, gene], and the names of its genes
+
+
+def read_anndata(model: CheckedModel, block: DataBlock, layer: str | None) -> CountMatrix:
+    """Only the layers in use are read from the file."""
+    name = shown(block.path)
+    try:
+        import h5py
+        from anndata.io import read_elem
+    except ImportError:
+        mend = 'install it: pip install "genelang[anndata]"'
+        raise InputError(Diagnostic("reading .h5ad needs anndata", block.span, mend, name)) from None
+    try:
+        with h5py.File(block.path, "r") as file:
+            paths = {key: (f"layers/{key}", "var") for key in file.get("layers", ())}
+            paths |= {
+                key: path for key, path in (("X", ("X", "var")), ("raw", ("raw/X", "raw/var"))) if path[0] in file
+            }
+
+            def read(key: str) -> tuple[Any, Any]:
+                return read_elem(file[paths[key][0]]), read_elem(file[paths[key][1]]).index
+
+            return _matrix(model, block, name, read_elem(file["obs"]), paths, read, layer)
+    except (OSError, KeyError) as error:
+        cause = f"this cannot be read as AnnData: {error}" if block.path.exists() else "there is no such file"
+        raise InputError(Diagnostic(cause, block.span, place=name)) from None
+
+
+def anndata_matrix(model: CheckedModel, block: DataBlock, data: Any, layer: str | None) -> CountMatrix:
+    found = {key: (values, data.var_names) for key, values in data.layers.items()}
+    found |= {"X": (data.X, data.var_names)} if data.X is not None else {}
+    found |= {"raw": (data.raw.X, data.raw.var_names)} if data.raw is not None else {}
+    return _matrix(model, block, "the AnnData", data.obs, found, found.__getitem__, layer)
+
+
+def _matrix(
+    model: CheckedModel, block: DataBlock, name: str, obs: Any, keys: Collection[str], read: Read, layer: str | None
+) -> CountMatrix:
+    faults, layers = Faults(name, block.span), {}
+    genes: list[str] = []
+    annotations = obs.drop(columns="trace", errors="ignore").rename_axis("cell" if "cell" not in obs else "obs_names")
+    cells = frame_table(annotations, wanted_columns(model, block), f"{name}, obs")
+    digest = hashlib.sha256(cells.digest.encode())
+    chosen = _choose(model, block, keys, layer, faults)
+    for observation, key in chosen.items():
+        values, names = read(key)
+        counts = csr_array((values.to_memory() if hasattr(values, "to_memory") else values).T)
+        counts.sum_duplicates()
+        if genes and genes != list(map(str, names)):
+            faults.add(f"{key} has other genes than the rest")
+        genes = list(map(str, names))
+        if wrong := first_non_count(counts.data):
+            at, cause, mend = wrong
+            gene, cell = genes[np.searchsorted(counts.indptr, at, "right") - 1], obs.index[counts.indices[at]]
+            others = [other for other in keys if other != key]
+            mend += f"\nif they are in {' or '.join(others)}, say so, as in: --layer {others[0]}" if others else ""
+            faults.add(f"in {key}, for gene {gene} and cell {cell}: {cause}", mend)
+        faults.stop()
+        counts.data = np.round(counts.data)
+        for part in (repr((observation, genes)).encode(), counts.indptr, counts.indices, counts.data):
+            digest.update(part)
+        layers[observation] = counts
+    remarks = [f"{observation} is read from {key}" for observation, key in chosen.items()]
+    matrix = assemble(model, block, cells, genes, layers, remarks)
+    return replace(matrix, design=replace(matrix.design, name=name, digest=digest.hexdigest()))
+
+
+def _choose(
+    model: CheckedModel, block: DataBlock, keys: Collection[str], layer: str | None, faults: Faults
+) -> dict[str, str]:
+    """Each observation's layer: the one that the block binds it to or that has its name; for a lone one, else X."""
+    names = [part.name for part in model.observations]
+    bound = {name: line.value for name, line in block.bindings.items() if name in names}
+    chosen = {name: key for name in names for key in keys if key.casefold() == name.casefold()}
+    chosen |= {name: value.name if isinstance(value, Name) else "" for name, value in bound.items()}
+    alone = list(bound or chosen or names)
+    if len(alone) == 1 and (layer or not chosen):
+        chosen = {alone[0]: layer or "X"}
+    elif layer or not chosen:
+        cause = f"the model observes {', '.join(alone)}, and each needs a layer of its own"
+        faults.add(cause, f"bind each to one of {', '.join(keys)} in the data block, or keep one `observe` line")
+    for name, key in chosen.items():
+        if key not in keys:
+            cause = f"there is no layer {key}" if key else f"{name} must be bound to one layer, by its name"
+            faults.add(cause, f"the file has: {', '.join(keys)}")
+    faults.stop()
+    return chosen
