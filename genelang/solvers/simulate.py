@@ -32,7 +32,7 @@ def simulate(
         cause = f"a simulation gives from 1 to {MOST_ROWS:,} rows, not {cells * len(times):,}"
         raise InputError(Diagnostic(cause, mend="change the number of cells or of times"))
     simulator, rng = Simulator(Compiled(relevant(model)), values, threads), np.random.default_rng(seed)
-    taken = {part.name for part in (*model.covariates, *model.observations)}
+    taken = {part.name for part in model.covariates} | {part.name for part in model.observations}
     clock = "t" if "time" in taken else "time"
     if traces:
         times = np.unique(times)

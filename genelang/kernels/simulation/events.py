@@ -64,7 +64,7 @@ def _advance(
             j += np.uintp(1)
         reaction = reactions[j]
         if reaction.flags and (reaction.flags != THINNED or rng.random() * reaction.high >= reaction.low):
-            return t, np.intp(j), allowed
+            return t, int(np.intp(j)), allowed
         for e in range(np.uintp(changes.shape[1])):
             x[changes[j, e].variable] += changes[j, e].step
     return t, _HORIZON, allowed
@@ -83,7 +83,7 @@ def _follow(
         noise.tick = t + noise.hold * (1 - rng.random())  # a random phase keeps the held noise stationary
     for queue in queues:
         queue.head = queue.tail = 0
-    window, row, events, allowed = np.intp(0), 0, 0, np.intp(_BLOCK)
+    window, row, events, allowed = 0, 0, 0, _BLOCK
     until, marked, width, doubted = t, t, math.inf, math.nan
     stale, mixed = True, False
     while True:

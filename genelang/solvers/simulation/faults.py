@@ -9,10 +9,10 @@ import numpy as np
 
 from genelang.diagnostics import AccuracyError, Diagnostic, GenelangError, InputError
 from genelang.kernels.simulation.arrays import BAD_ASSIGNMENT, BAD_BURST, BAD_RATE, CROWDED
-from genelang.model.checked import CheckedModel, level_text
+from genelang.model.checked import CheckedModel
 from genelang.model.evaluate import evaluate
-from genelang.model.expression import Expr, Signal, names, walk
 from genelang.model.printing import scheme_text
+from genelang.solvers.circumstances import circumstances, early_input
 from genelang.solvers.simulation.network import Compiled
 from genelang.symbolic.propensity import propensity
 
@@ -36,31 +36,31 @@ def explain(compiled: Compiled, scope: Mapping[str, Any], failure: Failure) -> G
             if not 0 <= (rate := evaluate(model.expand(reaction.rate), known, now)) < np.inf:
                 break
         fault = f"negative ({rate:.3g})" if rate < 0 else "undefined" if np.isnan(rate) else "infinite"
-        cause = f"the rate of {scheme_text(reaction)} is {fault} {_circumstances(model, reaction.rate, known, now)}"
+        cause = f"the rate of {scheme_text(reaction)} is {fault} {circumstances(model, reaction.rate, known, now)}"
         mend = (
             "if it should stop at zero, write max(0, ...)"
             if rate < 0
-            else _early_input(model, reaction.rate, known, now)
+            else early_input(model, reaction.rate, known, now)
         )
         return InputError(Diagnostic(cause, reaction.span, mend))
     if failure.status == BAD_BURST:
         j, burst = compiled.bursts[failure.culprit]
-        mean, where = evaluate(model.expand(burst.mean), known, t), _circumstances(model, burst.mean, known, t)
+        mean, where = evaluate(model.expand(burst.mean), known, t), circumstances(model, burst.mean, known, t)
         cause = f"the mean of a burst cannot be negative or beyond counting, and is {mean:g} {where}"
         return InputError(Diagnostic(cause, model.reactions[j].span))
     if failure.status == BAD_ASSIGNMENT:
         which, name, value = compiled.assignments[failure.culprit]
-        count, where = evaluate(model.expand(value), known, t), _circumstances(model, value, known, t)
+        count, where = evaluate(model.expand(value), known, t), circumstances(model, value, known, t)
         cause = f"{name} must be set to a whole number of molecules, and is set to {count:g} {where}"
         return InputError(Diagnostic(cause, model.interventions[which].span))
     if failure.status == CROWDED:
         species = max(compiled.lasting, key=lambda species: known[species.name])
         cause = f"{species.name} has reached {known[species.name]:.3g} molecules, too many to follow the age of each"
         return AccuracyError(Diagnostic(cause, species.span, "check its rates, or give it a decay in place of lasts"))
-    return AccuracyError(too_long(model, known, t))
+    return AccuracyError(_too_long(model, known, t))
 
 
-def too_long(model: CheckedModel, known: Mapping[str, Any], t: float) -> Diagnostic:
+def _too_long(model: CheckedModel, known: Mapping[str, Any], t: float) -> Diagnostic:
     cause = f"one cell would take more than {MOST_EVENTS:.0e} events".replace("e+0", "e")
     if not model.reactions:
         return Diagnostic(f"{cause}, as its noise is so fast", model.noises[0].span, "check its decay")
@@ -72,16 +72,3 @@ def too_long(model: CheckedModel, known: Mapping[str, Any], t: float) -> Diagnos
         cause += f", and {largest} has grown to {known[largest]:.3g} molecules"
         return Diagnostic(cause, busiest.span, f"check that something limits {largest}, or ask for earlier times")
     return Diagnostic(cause, busiest.span, "check this rate; `solve` is not slowed by fast reactions")
-
-
-def _circumstances(model: CheckedModel, expr: Expr, known: Mapping[str, Any], t: float) -> str:
-    read = sorted(names(model.expand(expr)) - model.tables.keys())
-    listed = ", ".join(f"{name} = {level_text(known[name])}" for name in read)
-    return f"at t = {round(t, 9) + 0.0:.6g}" + (f", where {listed}" if listed else "")
-
-
-def _early_input(model: CheckedModel, expr: Expr, known: Mapping[str, Any], t: float) -> str:
-    for node in walk(model.expand(expr)):
-        if isinstance(node, Signal) and np.isnan(evaluate(node, known, t)):
-            return f"{node.name} is read before its first time: say what holds until then, as in steps(-inf: 0, ...)"
-    return ""

@@ -16,46 +16,44 @@ import numpy as np
 
 from genelang.diagnostics import AccuracyError, Diagnostic, GenelangError, InputError
 from genelang.kernels.simulation.arrays import TOO_LONG
-from genelang.model.evaluate import evaluate
-from genelang.model.expression import Expr, product
-from genelang.model.prune import closure
-from genelang.solvers.schedule import just_before
 from genelang.solvers.simulation.faults import explain
+from genelang.solvers.simulation.frozen import Frozen
 from genelang.solvers.simulation.process import Process
-from genelang.symbolic.propensity import propensity
 
 PILOTS = 400
 _SIGNIFICANT = 4.0  # standard errors
 _DECAYS = 2.5  # time constants in a stage
 _MORE_STAGES = 4
-_BUDGET = 2e8  # events, before a process that is not settling is given up
+_BUDGET = 1e8  # events, before a process that is long overdue is given up
 _MOST_STAGES = 40
-_ASTRAY = 20  # groups of pilot cells, each driven by its own mixture of rates
 
 
 def burn_in(process: Process) -> float:
     """The pilot has a fixed stream of its own, so this depends on the model alone."""
-    return _Pilot(process).settle()
+    return _Pilot(process).settle() if process.model.reactions else 0.0
 
 
 class _Pilot:
     def __init__(self, process: Process) -> None:
-        self.process, self.model, self.index = process, process.model, process.compiled.index
+        self.process, self.model, self.events = process, process.model, 0
         self.rng = np.random.default_rng(0)
-        self.events = 0
-        self.now = just_before(process.start)
-        self.noise = self.rng.standard_normal((PILOTS, len(self.model.noises))) * process.frozen(0.0).noises["sd"]
-        self.nascent = process.queues["variable"]
+        self.frozen = Frozen(process, PILOTS, self.rng)
+        self.names = np.array(self.model.counted)
+        bimolecular = (process.compiled.network.reactions["second"] < len(self.names)).any()
+        self.linear = not bimolecular and all(i >= len(self.names) for i in process.compiled.watched)
 
     def settle(self) -> float:
         after = self.process.starts(PILOTS, self.rng)
-        self._check_genes(after)
+        for gene in self.model.genes:
+            if len(fates := self.frozen.fates(gene, after)) > 1:
+                listed = " or in ".join(", ".join(sorted(fate)) for fate in fates)
+                raise self._several_fates(f"{gene.name} can stay for ever in {listed}")
         needed, fastest = self._time_scales(after)
         # An estimate made far from the steady state may be far too long, so it is approached in steps.
         elapsed, length = 0.0, min(needed, 64 * fastest)
         for _ in range(_MOST_STAGES):
-            spent = self.events
             before, after = after, self._stage(after, length)
+            self._check_growth(before, after)
             needed, fastest = self._time_scales(after)
             if length < 0.8 * needed:
                 following = min(needed, 16 * max(length, fastest))
@@ -65,7 +63,9 @@ class _Pilot:
                 following = max(length, elapsed / 3)
             else:
                 duration = elapsed + _MORE_STAGES * length
-                before, after = after, self._astray(after, length, self.events - spent, duration)
+                if self.linear:
+                    return duration
+                before, after = after, self._stage(self.frozen.astray(after, self.rng), duration)
                 if not _shifted(before, after).any():
                     return duration
                 following = 2 * length
@@ -74,107 +74,47 @@ class _Pilot:
                 break
         raise self._unsettled(before, after, elapsed)
 
+    def _time_scales(self, states: np.ndarray) -> tuple[float, float]:
+        """The length that the slowest mode asks of a stage, and the time constant of the fastest."""
+        if not len(decays := self.frozen.decays(states)):
+            return 0.0, 0.0
+        return _DECAYS / decays.min() + self.process.queues["lifetime"].sum(), 1 / decays.max()
+
     def _stage(self, states: np.ndarray, length: float) -> np.ndarray:
         """Noise and nascent RNA begin afresh, so that only the memory of the other counts is measured."""
         states = states.copy()
-        states[:, self.nascent] = 0
-        times, offsets = np.full(len(states), self.process.start), np.arange(len(states) + 1)
+        states[:, self.process.queues["variable"]] = 0
+        times, offsets = np.full(PILOTS, self.process.start), np.arange(PILOTS + 1)
         seen, events, failure = self.process.attempt(self.process.frozen(length), states, times, offsets, self.rng)
         self.events += events
-        if failure and failure.status == TOO_LONG and failure.state.max() >= 1e6:
-            raise self._no_steady_state(self.process.compiled.variables[failure.state.argmax()])
+        if failure and failure.status == TOO_LONG:
+            self._check_growth(states, np.tile(failure.state[: len(self.names)], (PILOTS, 1)))
         if failure:
             raise explain(self.process.compiled, self.process.scope, failure)
-        return seen[:, : states.shape[1]].copy()
+        return seen[:, : len(self.names)].copy()
 
-    def _astray(self, states: np.ndarray, length: float, events: int, duration: float) -> np.ndarray:
-        """Where cells end that ran with some rates raised or lowered, and then had `duration` to come back."""
-        reactions, counted = self.process.compiled.network.reactions, states.shape[1]
-        bimolecular = (reactions["second"] < counted).any()
-        if not (bimolecular or any(i < counted for i in self.process.compiled.watched)):
-            return states
-        agenda, driven = self.process.frozen(length), states.copy()
-        driven[:, self.nascent] = 0
-        for rows in np.array_split(np.arange(PILOTS), _ASTRAY):
-            rates = agenda.bounds * self.rng.choice([0.2, 1.0, 1.0, 4.0], (len(reactions), 1))
-            times, offsets = np.full(len(rows), self.process.start), np.arange(len(rows) + 1)
-            pushed, most = agenda._replace(bounds=rates), 8 * events // PILOTS
-            seen, _, failure = self.process.attempt(pushed, driven[rows], times, offsets, self.rng, most)
-            if not failure:
-                driven[rows] = seen[:, :counted]
-        return self._stage(driven, duration)
-
-    def _rates(self, exprs: list[Expr], states: np.ndarray) -> np.ndarray:
-        """[expression, cell]"""
-        columns = np.hstack([states, self.noise]).T
-        known = self.process.scope | dict(zip(self.process.compiled.variables, columns, strict=True))
-        rows = [np.broadcast_to(evaluate(self.model.expand(expr), known, self.now), PILOTS) for expr in exprs]
-        return np.nan_to_num(np.array(rows).reshape(-1, PILOTS), nan=0.0, posinf=0.0).clip(0.0)
-
-    def _time_scales(self, states: np.ndarray) -> tuple[float, float]:
-        """The length that the slowest mode asks of a stage, and the time constant of the fastest."""
-        size, flows, targets = states.shape[1], [], []
-        for reaction in self.model.reactions:
-            flows += [propensity(reaction), *(product(propensity(reaction), b.mean) for b in reaction.bursts)]
-            targets += [reaction.change, *({burst.species: 1} for burst in reaction.bursts)]
-        change = np.array([[target.get(name, 0) for target in targets] for name in self.model.counted], float)
-        change = change.reshape(size, len(flows))
-        flow = self._rates(flows, states).mean(axis=1)
-        slopes = np.array([self._rates(flows, states + step).mean(axis=1) - flow for step in np.eye(size)])
-        jacobian = change @ slopes.reshape(size, len(flows)).T
-        for species, becomes, lifetime, *_ in self.process.queues.tolist():
-            jacobian[species, species] -= 10 / max(lifetime, 1e-3)
-            if becomes >= 0:
-                jacobian[becomes, species] += 10 / max(lifetime, 1e-3)
-        # A count that nothing can move has no memory to lose, however slow its decay.
-        moving = np.abs(change) @ flow > 0
-        for _ in range(size):
-            moving |= (jacobian[:, moving] != 0).any(axis=1)
-        decays = -np.linalg.eigvals(jacobian[np.ix_(moving, moving)]).real
-        decays = decays[decays > 1e-13 * np.abs(jacobian).max(initial=0.0)]
-        if not len(decays):
-            if not flow.any():
-                return 0.0, 0.0
-            decays = flow.sum(keepdims=True)
-        return _DECAYS / decays.min() + self.process.queues["lifetime"].sum(), 1 / decays.max()
-
-    def _check_genes(self, states: np.ndarray) -> None:
-        """Finds a gene with two fates, however unlikely one is."""
-        for gene in self.model.genes:
-            leads: dict[str, set[str]] = {state: set() for state in gene.states}
-            for reaction in self.model.reactions:
-                fixed = not self.model.reads(reaction.rate) & self.index.keys()
-                if not fixed or self._rates([reaction.rate], states).any():
-                    for state in leads.keys() & reaction.reactants:
-                        leads[state] |= leads.keys() & reaction.products
-            reach = {state: frozenset(closure([state], leads)) for state in gene.states}
-            # Only steps that need nothing else are sure to be taken.
-            sure: dict[str, set[str]] = {state: set() for state in gene.states}
-            for reaction in self.model.reactions:
-                if list(reaction.reactants.values()) == [1] and self._rates([reaction.rate], states).any():
-                    for state in sure.keys() & reaction.reactants:
-                        sure[state] |= sure.keys() & reaction.products
-            ends = {reach[s] for s in closure(gene.states[:1], sure) if all(s in reach[other] for other in reach[s])}
-            if len(ends) > 1:
-                fates = " or in ".join(sorted(", ".join(sorted(end)) for end in ends))
-                raise self._several_fates(f"{gene.name} can stay for ever in {fates}")
+    def _check_growth(self, before: np.ndarray, after: np.ndarray) -> None:
+        """Counts that are large and growing, and that would still grow at any greater size, never settle."""
+        growing = (after.mean(axis=0) > 1.2 * before.mean(axis=0)) & (after.mean(axis=0) > 1000)
+        for factor in (1.0, 1e3, 1e6, 1e9):
+            # Sizes that were tried together must all go on growing, or one may only be feeding another for a while.
+            while growing.any() and not (still := self.frozen.drift(after * factor**growing) > 0)[growing].all():
+                growing &= still
+        if growing.any():
+            name = self.names[growing][0]
+            cause = f"there is no steady state, because {name} grows without bound"
+            raise InputError(Diagnostic(cause, self.model.start.span, f"add a loss of {name}, or do not start steady"))
 
     def _unsettled(self, before: np.ndarray, after: np.ndarray, elapsed: float) -> GenelangError:
-        names = np.array(self.model.counted)
         stuck = (before == after).all(axis=0) & (np.ptp(after, axis=0) > 0)
-        growing = _shifted(before, after) & (after.mean(axis=0) > 1.2 * before.mean(axis=0)) & (after.max(axis=0) > 500)
-        if growing.any():
-            return self._no_steady_state(names[growing][0])
         if stuck.any():
-            return self._several_fates(f"{names[stuck][0]} ends at different values in different cells, for ever")
-        slow = ", ".join(names[_remembered(before, after) | _shifted(before, after)]) or "the counts"
+            return self._several_fates(f"{self.names[stuck][0]} ends at different values in different cells, for ever")
+        slow = ", ".join(self.names[_remembered(before, after) | _shifted(before, after)]) or "the counts"
         cause = f"no steady state was reached: after a time of {elapsed:.3g}, cells still remember their past in {slow}"
-        mend = "there may be several steady states, or a rare switch between them; start at an earlier time instead"
+        mend = (
+            "there may be none, or several, or rare switches between them; in place of steady, start at an earlier time"
+        )
         return AccuracyError(Diagnostic(cause, self.model.start.span, mend))
-
-    def _no_steady_state(self, name: str) -> InputError:
-        cause = f"there is no steady state, because {name} grows without bound"
-        return InputError(Diagnostic(cause, self.model.start.span, f"add a loss of {name}, or do not start steady"))
 
     def _several_fates(self, reason: str) -> InputError:
         mend = "add a way back between the fates, or start at an earlier time in place of steady"
