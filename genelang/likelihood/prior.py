@@ -56,6 +56,19 @@ class Density(NamedTuple):
         ends = max(self.power, 0.0) * inverse**2 + max(self.rest, 0.0) * remainder**2
         return self.precision * inverse**2 if self.logged else self.precision + ends
 
+    def cumulative(self, x: np.ndarray) -> np.ndarray:
+        from scipy import special
+
+        x = np.clip(x, self.low, self.high)
+        with np.errstate(divide="ignore"):
+            if self.precision:
+                return special.ndtr(((np.log(x) if self.logged else x) - self.centre) * math.sqrt(self.precision))
+        if self.rate:
+            return special.gammainc(self.power + 1, self.rate * x)
+        if self.power == -1:
+            return np.log(x / self.low) / math.log(self.high / self.low)
+        return special.betainc(self.power + 1, self.rest + 1, (x - self.low) / (self.high - self.low))
+
 
 def _inverse(x: float) -> float:
     return 1 / max(x, 1e-150)
@@ -107,6 +120,9 @@ class Prior:
     def __init__(self, space: ParameterSpace) -> None:
         self.densities = tuple(map(density, space.parameters))
         self.declared = np.array([found is not None for found in self.densities], bool)
+        # Each range, less what its prior rules out.
+        self.low = np.maximum(space.low, [found.low if found else -math.inf for found in self.densities])
+        self.high = np.minimum(space.high, [found.high if found else math.inf for found in self.densities])
         self._entries = [(entry, found) for entry, found in enumerate(self.densities) if found is not None]
 
     def __call__(self, x: np.ndarray) -> float:

@@ -1,0 +1,65 @@
+"""A mixture of Student distributions that is fitted to draws, and serves as a proposal."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from genelang.inference.parallel import cores
+from genelang.kernels.mixture import FREEDOM, assess, gather
+
+_PARTS = 4
+
+
+class Mixture:
+    """Weights [component], centres [component, coordinate] and scale matrices."""
+
+    def __init__(self, weights: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> None:
+        self.weights, self.centres, self.scales = weights / weights.sum(), np.ascontiguousarray(centres), scales
+        self.roots = np.linalg.cholesky(scales)
+        self._whiteners = np.ascontiguousarray(np.linalg.inv(self.roots))
+        self._heights = np.log(self.weights) - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
+
+    def assess(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The log-density [point] up to a constant; each component's share and squared distance [point, component]."""
+        shape = (len(points), len(self.weights))
+        found = np.empty(len(points)), np.empty(shape), np.empty(shape)
+        assess(points, self.centres, self._whiteners, self._heights, *found)
+        return found
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        component = rng.choice(len(self.weights), count, p=self.weights)
+        points = rng.standard_normal((count, self.centres.shape[1]))
+        points /= np.sqrt(rng.chisquare(FREEDOM, (count, 1)) / FREEDOM)
+        for k, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
+            points[component == k] = centre + points[component == k] @ root.T
+        return points
+
+    def joined(self, other: Mixture, share: float) -> Mixture:
+        return Mixture(
+            np.concatenate([(1 - share) * self.weights, share * other.weights]),
+            np.concatenate([self.centres, other.centres]),
+            np.concatenate([self.scales, other.scales]),
+        )
+
+    def fitted(self, points: np.ndarray, weights: np.ndarray, rounds: int) -> Mixture:
+        """By expectation–maximisation. Each component's present shape counts as one point for each coordinate."""
+        mixture, size = self, points.shape[1]
+        # Fixed parts, added up in order, give the same sums on any number of threads.
+        parts = np.array_split(points, _PARTS), np.array_split(weights, _PARTS)
+        with ThreadPoolExecutor(cores()) as pool:
+            for _ in range(rounds):
+                moments = np.sum(list(pool.map(mixture._moments, *parts)), axis=0)
+                moments += np.tril(moments, -1).transpose(0, 2, 1)
+                mass, first, second = moments[:, size, size] + 1, moments[:, size, :size], moments[:, :size, :size]
+                shift = first / mass[:, None]
+                scatter = second - first[:, :, None] * shift[:, None, :]
+                scales = (scatter + size * self.scales) / (mass + size)[:, None, None]
+                mixture = Mixture(mass, mixture.centres + shift, scales)
+        return mixture
+
+    def _moments(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        moments = np.zeros((len(self.weights), points.shape[1] + 1, points.shape[1] + 1))
+        gather(points, weights, self.centres, *self.assess(points)[1:], moments)
+        return moments

@@ -1,0 +1,128 @@
+"""The posterior of a model's parameters and derived quantities, and what should be said of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from genelang.inference.density import PosteriorDensity
+from genelang.inference.sampler import LEAST_ESS, MOST_RHAT, Sample, sample
+from genelang.inference.scouts import Terrain
+from genelang.likelihood.prior import Prior
+from genelang.likelihood.total import Likelihood
+from genelang.study.derived import Derived
+from genelang.study.prior_dominated import dominated_posterior
+from genelang.study.result import Estimate, Finding, Posterior, PosteriorSummary, Progress, silent
+from genelang.study.words import listed
+
+WALL = 1e6  # with no prior and no bound, a parameter is sampled within this factor of what the data favour
+_OUTSKIRTS = WALL**0.75
+_STRAYS = 0.002  # a proper posterior has a smaller share of its draws beyond the outskirts
+
+
+def sample_posterior(
+    likelihood: Likelihood,
+    x: np.ndarray,
+    seed: int,
+    progress: Progress = silent,
+    intervals: Mapping[str, Estimate] | None = None,
+    plausible: np.ndarray | None = None,
+) -> tuple[Posterior | None, list[Finding]]:
+    """From the optimum x. The profile `intervals` show open ends, and `plausible` points may lead to other optima."""
+    names, derived = likelihood.names, Derived(likelihood)
+    limits = _Limits(likelihood, x, intervals or {})
+    density = PosteriorDensity(likelihood.copy(), limits.at(WALL))
+    nearby = [x, *(() if plausible is None else plausible), likelihood.initial]
+    starts = [start for point in nearby if (start := density.expand(limits.inside(density, point)))]
+    if not starts:
+        text = "The posterior was not sampled, because the model cannot be solved about the estimates. "
+        return None, [Finding("not_converged", text + "Give priors or ranges to the parameters that are extreme.")]
+
+    def quantities(z: np.ndarray) -> np.ndarray:
+        own = density.transform.own(z)
+        return np.concatenate([own, derived(own)], axis=-1)
+
+    # A unit on a log or logit scale is natural; an unbounded parameter has only its own size.
+    reach = np.where(np.isinf(density.transform.low) & np.isinf(density.transform.high), limits.size, 1.0)
+    found = sample(Terrain(density, reach), starts, seed, quantities, partial(progress, "Sampling the posterior"))
+    draws = dict(zip((*names, *derived.names), np.moveaxis(found.draws, -1, 0), strict=True))
+    improper = limits.open_ends(found.draws[..., : len(names)])
+    summary = {}
+    for i, (name, values) in enumerate(draws.items()):
+        middle = [math.nan] * 3 if name in improper else np.quantile(values, [0.5, 0.025, 0.975], method="nearest")
+        summary[name] = PosteriorSummary(*map(float, (*middle, found.ess[i], found.rhat[i])))
+    findings = [
+        *_improper(improper),
+        *_not_converged(found, list(draws)),
+        *dominated_posterior(likelihood.space, draws),
+    ]
+    return Posterior(draws, summary), findings
+
+
+class _Limits:
+    """Where the flat priors are cut off. Arrays of both sides are [(below, above), parameter]."""
+
+    def __init__(self, likelihood: Likelihood, x: np.ndarray, intervals: Mapping[str, Estimate]) -> None:
+        self.names, prior = likelihood.names, Prior(likelihood.space)
+        self.ranges, self.logged = np.array([prior.low, prior.high]), prior.low >= 0
+        self.endless = ~prior.declared & (np.isinf(self.ranges) | self.logged & (self.ranges == 0))
+        found = [intervals.get(name, Estimate(value, value, value)) for name, value in zip(self.names, x, strict=True)]
+        ends = np.array([[one.low for one in found], [one.high for one in found]], float)
+        # On a log scale, an interval that ends at zero has no end.
+        ends[:, self.logged] = np.where(ends > 0, ends, np.nan)[:, self.logged]
+        self.unset = np.isnan(ends) & self.endless
+        # An estimate may have run far out along an open side, so there the other end serves, or the file's value.
+        closed = np.where(np.isnan(ends).all(axis=0), likelihood.initial, np.fmax(*ends))
+        self.centre = np.where(self.unset.any(axis=0), closed, x)
+        self.size = np.fmax(np.abs(self.centre), np.fmax(*np.abs(ends - self.centre)))
+        self.size[self.size == 0] = 1.0
+
+    def at(self, factor: float) -> tuple[np.ndarray, np.ndarray]:
+        low = np.where(self.logged, self.centre / factor, self.centre - factor * self.size)
+        high = np.where(self.logged, self.centre * factor, self.centre + factor * self.size)
+        low, high = np.where(self.endless, [low, high], self.ranges)
+        return low, high
+
+    def inside(self, density: PosteriorDensity, x: np.ndarray) -> np.ndarray:
+        return density.transform.free(np.clip(x, *self.at(WALL / 100)))
+
+    def open_ends(self, draws: np.ndarray) -> dict[str, str]:
+        """Each parameter whose posterior does not fall off, with where it was cut."""
+        low, high = self.at(_OUTSKIRTS)
+        strays = np.array([(draws < low).mean(axis=(0, 1)), (draws > high).mean(axis=(0, 1))])
+        open_, walls = self.unset | self.endless & (strays > _STRAYS), self.at(WALL)
+        return {
+            name: " and ".join(
+                f"{('below', 'above')[side]} {walls[side][i]:.2g}" for side in np.flatnonzero(open_[:, i])
+            )
+            for i, name in enumerate(self.names)
+            if open_[:, i].any()
+        }
+
+
+def _improper(cuts: Mapping[str, str]) -> list[Finding]:
+    if not cuts:
+        return []
+    first, them = next(iter(cuts)), "them" if len(cuts) > 1 else "it"
+    text = (
+        f"The posterior is improper in {listed(list(cuts))}: neither the data nor a prior limit {them}. Sampling left "
+        f"out {listed([f'{name} {cut}' for name, cut in cuts.items()])}. No median or interval is given for {them}, "
+        "and those of the other quantities depend on this arbitrary cut. Give a prior or a range, as in: "
+        f"param {first.partition('[')[0]} = 1 ~ lognormal(median = 1, sigma = 2)."
+    )
+    return [Finding("improper_posterior", text)]
+
+
+def _not_converged(found: Sample, names: list[str]) -> list[Finding]:
+    if not (failing := found.failing()).any():
+        return []
+    text = (
+        f"The chains did not mix in {listed(np.array(names)[failing].tolist())}: after {found.steps:,} steps, R-hat is "
+        f"up to {found.rhat[failing].max():.3f} (it should be at most {MOST_RHAT}) and the effective sample size down "
+        f"to {found.ess[failing].min():.0f} (at least {LEAST_ESS}). Do not rely on this posterior. Give priors to "
+        "the parameters that the data hardly fix, or hold them with --fix."
+    )
+    return [Finding("not_converged", text)]
