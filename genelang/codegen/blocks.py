@@ -64,9 +64,8 @@ def _invert(m: int, matrix: dict[tuple[int, int], str], lines: list[str]) -> Non
         lines.append(f"m{row}{column} = {value}")
 
     for k in range(m):
-        column, row = (
-            [i for i in range(m) if i != k and key(i) in matrix] for key in (lambda i: (i, k), lambda i: (k, i))
-        )  # noqa: B023
+        column = [b for b in range(m) if b != k and (b, k) in matrix]
+        row = [a for a in range(m) if a != k and (k, a) in matrix]
         update(k, k, f"1.0 / ({_sum([f'x{k}', *(matrix[b, k] for b in column if b > k)])})")
         for a in row:
             update(k, a, f"{matrix[k, a]} * m{k}{k}")
@@ -182,9 +181,8 @@ def _multiply(pattern: Pattern) -> str:
     body, terms = _inflow(pattern, (0, 1, -1))
     for a in range(m):
         rates = [f"c{e} * weights[{count} * i + {e}]" for e, entry in enumerate(pattern.entries) if entry[0] == a]
-        body.append(
-            f"y{a} = {' - '.join([f'({_sum(rates)} + sigma) * x[{m} * i + {a}]' if rates else f'sigma * x[{m} * i + {a}]', *terms[a]])}"
-        )
+        outflow = f"({_sum([*rates, 'sigma'])}) * x[{m} * i + {a}]"
+        body.append(f"y{a} = {' - '.join([outflow, *terms[a]])}")
     body += [f"out[{m} * i + {a}] = y{a}" for a in range(m)]
     return _function(
         "multiply(s, lane, x, out)", _preamble(pattern), ["sigma = s.sigma[lane]"], ("for i in range(n):", body)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import pickle
 import re
 import sys
@@ -18,17 +17,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
+from genelang.folders import cache_folder
+
 _PACKAGES = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (genelang\.(?:kernels|symbolic)\.[\w.]+) import", re.MULTILINE)
-
-
-def folder() -> Path:
-    return Path(os.environ.get("GENELANG_CACHE") or platformdirs.user_cache_dir("genelang"))
 
 
 def fingerprint(source: str) -> str:
@@ -50,7 +46,7 @@ class ContentCache(NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = (self.content, str(signature), codegen.magic_tuple(), numba.__version__, sys.version)
-        return folder() / f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.bin"
+        return cache_folder() / f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.bin"
 
     def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
         try:

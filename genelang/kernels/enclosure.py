@@ -8,18 +8,18 @@ import math
 
 import numpy as np
 
-from genelang.kernels.jit import routine
+from genelang.kernels.compact import inlined, routine
 from genelang.symbolic.tape import Op
 
 Interval = tuple[float, float]
 
 
-@routine
+@inlined
 def _scaled(a: float, b: float) -> float:
     return 0.0 if a == 0 or b == 0 else a * b
 
 
-@routine
+@inlined
 def _times(a: Interval, b: Interval) -> Interval:
     w, x, y, z = _scaled(a[0], b[0]), _scaled(a[0], b[1]), _scaled(a[1], b[0]), _scaled(a[1], b[1])
     if w != w or z != z:
@@ -27,7 +27,7 @@ def _times(a: Interval, b: Interval) -> Interval:
     return min(min(w, x), min(y, z)), max(max(w, x), max(y, z))
 
 
-@routine
+@inlined
 def _inverse(a: Interval) -> Interval:
     if a[0] < 0 <= a[1]:
         return -math.inf, math.inf if a[1] > 0 else 1 / a[0]
@@ -46,7 +46,7 @@ def _power(a: Interval, exponent: float) -> Interval:
     return (first, last) if first <= last else (last, first)
 
 
-@routine
+@inlined
 def _exp(a: Interval) -> Interval:
     low = math.exp(a[0])
     return low, low if a[0] == a[1] else math.exp(a[1])
@@ -91,7 +91,7 @@ def enclose(
         bounds[i, 2], bounds[i, 3] = slope
 
 
-@routine
+@inlined
 def _operation(op: int, bounds: np.ndarray, j: int, k: int, m: int) -> tuple[Interval, Interval]:
     a, da = (bounds[j, 0], bounds[j, 1]), (bounds[j, 2], bounds[j, 3])
     b, db = (bounds[k, 0], bounds[k, 1]), (bounds[k, 2], bounds[k, 3])

@@ -6,8 +6,9 @@ has a monotone argument, and each signal is monotone or nearly flat. So no pulse
 
 import numpy as np
 
+from genelang.kernels.compact import inlined, routine
 from genelang.kernels.enclosure import enclose
-from genelang.kernels.jit import kernel, routine
+from genelang.kernels.jit import kernel
 from genelang.symbolic.lower import Kind
 
 # The columns of `switches`.
@@ -34,7 +35,7 @@ def _branch(switches: np.ndarray, j: int, g: float, p: np.ndarray, pieces: np.nd
     return float(low)
 
 
-@routine
+@inlined
 def _moved(switches: np.ndarray, j: int, bounds: np.ndarray, p: np.ndarray, pieces: np.ndarray) -> bool:
     return _branch(switches, j, bounds[switches[j, ARGUMENT], 0], p, pieces) != p[switches[j, SLOT]]
 

@@ -181,7 +181,8 @@ class ConditionGroup:
             readings = ", ".join(f"{name} = {value:.10g}" for name, value in seen.items())
             when = "" if self.table.time is None else f" at t = {self.table.time[cell]:g}"
             others = f" (nor {len(failing) - 1} other rows)" if len(failing) > 1 else ""
-            cause = f"the model cannot produce {readings}{when}{others}: its probability is zero, or below {_LEAST_CHANCE:g}"
+            cause = f"the model cannot produce {readings}{when}{others}"
+            cause += f": its probability is zero, or below {_LEAST_CHANCE:g}"
             raise self._fault(
                 cell, cause, "check the row, the model's start and its rates, or let the observation have noise"
             )

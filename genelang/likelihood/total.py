@@ -27,7 +27,11 @@ class Likelihood:
         self.model = model
         self.data = tuple(data)
         self.space = space or ParameterSpace.of(model, data)
-        self.fitted = tuple(cells.select(~cells.predicted) for cells in data if not cells.predicted.all())
+        self.fitted = tuple(
+            cells.select(~cells.predicted) if cells.predicted.any() else cells
+            for cells in data
+            if not cells.predicted.all()
+        )
         self.terms = [_term(model, self.space, cells) for cells in self.fitted]
         self._ranges = list(zip(self.space.low.tolist(), self.space.high.tolist(), strict=True))
 
@@ -67,6 +71,10 @@ class Likelihood:
         for cells in data:
             cells.predicted[:] = False
         return Likelihood(self.model, data, self.space) if data else None
+
+    def rescored(self, data: Sequence[Cells]) -> Likelihood:
+        """The same model and parameters on other cells."""
+        return Likelihood(self.model, data, self.space)
 
     def copy(self) -> Likelihood:
         twin = copy.copy(self)

@@ -7,9 +7,9 @@ solves (σ − A) y = σ P − P′. Times lie in a ring of `TIMES`, indexed by 
 import math
 from typing import Any
 
+from genelang.kernels.compact import inlined, routine
 from genelang.kernels.fsp.system import LANES
 from genelang.kernels.fsp.vectors import TERMS
-from genelang.kernels.jit import routine
 
 TIMES = 16
 HIGHEST_ORDER = 5
@@ -31,7 +31,7 @@ def lagrange(times: Any, head: int, count: int, t: float, weights: Any) -> None:
         weights[j] = weight
 
 
-@routine
+@inlined
 def reciprocal_sum(times: Any, head: int, count: int, t: float) -> float:
     result = 0.0
     for j in range(count):

@@ -6,11 +6,12 @@ A rate that is negative or not finite is stored as −0.0. It does no harm until
 import math
 from typing import Any
 
+from genelang.kernels.compact import inlined, routine
 from genelang.kernels.fsp.system import FLAW_ENTRY, FLAW_STATE, FLAWED, LANES, system_at
-from genelang.kernels.jit import call, kernel, pointer, routine
+from genelang.kernels.jit import call, kernel, pointer
 
 
-@routine
+@inlined
 def _set_counts(s: Any, point: int, variant: int) -> None:
     for i in range(s.variables):
         s.x[i] = s.point_counts[point * s.variables + i] + s.variant_counts[variant * s.variables + i]
@@ -37,7 +38,7 @@ def prepare_weights(address: int, p: Any) -> None:
     tabulate_weights(system_at(address), 0.0, pointer(p, 0), 0)
 
 
-@routine
+@inlined
 def _call_by_draw(s: Any, code: int, outputs: int, t: float, p: Any) -> None:
     for draw in range(s.draws):
         sizes = pointer(s.variant_counts, draw * s.block * s.variables)
@@ -94,7 +95,7 @@ def _clear_outside(s: Any, wide: Any) -> None:
             wide[8 * group * s.size + i] = 0.0
 
 
-@routine
+@inlined
 def _transfer(s: Any, e: int, parameter: int, weights: Any, stride: int, amount: float, y: Any, wide: Any) -> None:
     """Moves amount · weights · y along entry e, at every point, in one parameter's column of `wide`."""
     column = pointer(wide, 8 * s.size * (parameter // 8) + parameter % 8)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from genelang.kernels.compact import inlined, routine
 from genelang.kernels.fsp.formulas import HIGHEST_ORDER, TIMES, coefficients, ideal_step, lagrange, next_steps, plan
 from genelang.kernels.fsp.generator import add_forcing, add_leak, add_shift, has_flaw, set_rates, tabulate_weights
 from genelang.kernels.fsp.system import (
@@ -31,18 +32,18 @@ from genelang.kernels.fsp.system import (
     system_at,
 )
 from genelang.kernels.fsp.vectors import TERMS, add_difference, clear, combine, distance, raise_to, wide_distance
-from genelang.kernels.jit import call, kernel, pointer, routine
+from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lanes import eights
 
 _WIDE_SLACK = 100.0  # sensitivities may be this much less accurate than p
 
 
-@routine
+@inlined
 def _head(s: Any) -> int:
     return np.int64(s.marks[HEAD])
 
 
-@routine
+@inlined
 def _slot(ring: Any, length: int, step: int) -> Any:
     return pointer(ring, length * (step % HISTORY))
 
@@ -99,7 +100,7 @@ def _step(s: Any, lane: int, t: float, p: Any, count: int) -> float:
     return 100.0 if s.marks[FAILED] else error
 
 
-@routine
+@inlined
 def _solve(s: Any, solver: int, lane: int, rhs: Any, guess: Any, x: Any, length: int) -> None:
     if s.relax:
         for i in range(length):
@@ -134,7 +135,7 @@ def _best_order(s: Any, order: int, taken: int, step: float) -> tuple[int, float
 
 @routine
 def _segment(
-    s: Any, begin: float, end: float, p: Any, stops: np.ndarray, outputs: np.ndarray, row: int, 
+    s: Any, begin: float, end: float, p: Any, stops: np.ndarray, outputs: np.ndarray, row: int,
     found: Any, found_wide: Any,
 ) -> tuple[int, int]:  # fmt: skip
     """Integrates from a fresh start, in time since `begin`. Gives the status and the next row of output."""

@@ -6,9 +6,10 @@ group of sensitivities is solved as one system, since its columns share the matr
 
 from typing import Any
 
+from genelang.kernels.compact import routine
 from genelang.kernels.fsp.system import BULK, FAILED, FLOOR, HEAD, HISTORY, SOLVE, SOLVE_WIDE, SOLVES, TAIL
 from genelang.kernels.fsp.vectors import clear, total
-from genelang.kernels.jit import call, pointer, routine
+from genelang.kernels.jit import call, pointer
 from genelang.kernels.lanes import eight, eights, larger, ones
 
 VECTORS = 6

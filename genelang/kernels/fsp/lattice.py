@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from genelang.kernels.jit import kernel, routine
+from genelang.kernels.compact import routine
+from genelang.kernels.jit import kernel
 
 
 @routine

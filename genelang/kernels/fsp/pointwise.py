@@ -5,11 +5,12 @@
 
 from typing import Any
 
+from genelang.kernels.compact import inlined, routine
 from genelang.kernels.fsp.system import FACTOR, LANES, SOLVE, SOLVE_WIDE
-from genelang.kernels.jit import pointer, routine
+from genelang.kernels.jit import pointer
 
 
-@routine
+@inlined
 def _transition(s: Any, lane: int, point: int, e: int) -> tuple[int, float]:
     """The state that an entry leads to, and its rate."""
     other = s.target[s.move[e] * (s.points + 1) + point] * s.block + s.enters[e]

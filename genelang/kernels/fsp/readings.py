@@ -7,24 +7,25 @@ import math
 
 import numpy as np
 
-from genelang.kernels.jit import kernel, routine
+from genelang.kernels.compact import inlined, routine
+from genelang.kernels.jit import kernel
 
 FAMILIES = {"binomial": ("n", "p"), "poisson": ("mean",), "geometric": ("mean",), "normal": ("mean", "sd")}
 BINOMIAL, POISSON, GEOMETRIC, NORMAL = range(4)
 _TABLE = np.array([math.lgamma(n + 1) for n in range(2048)])
 
 
-@routine
+@inlined
 def _log_factorial(n: int) -> float:
     return _TABLE[n] if n < len(_TABLE) else math.lgamma(n + 1.0)
 
 
-@routine
+@inlined
 def _times(count: int, logarithm: float) -> float:
     return count * logarithm if count else 0.0
 
 
-@routine
+@inlined
 def _mass(family: int, j: int, n: int, first: float, second: float) -> float:
     """`first` and `second` are log p and log(1 − p); log mean and the mean; or log mean and log(1 + mean)."""
     if j < 0 or (family == BINOMIAL and j > n):

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from genelang.kernels.compact import routine
 from genelang.kernels.fsp.generator import add_forcing, has_flaw, set_rates, tabulate_weights
 from genelang.kernels.fsp.system import DERIVATIVES, LANES, Status, system_at
 from genelang.kernels.fsp.vectors import clear
-from genelang.kernels.jit import call, kernel, pointer, routine
+from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lanes import eight, eights
 
 SIGMA = 1e-280

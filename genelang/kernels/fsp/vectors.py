@@ -3,20 +3,21 @@
 import math
 from typing import Any
 
+from genelang.kernels.compact import inlined, routine
 from genelang.kernels.fsp.system import HISTORY
-from genelang.kernels.jit import pointer, routine
+from genelang.kernels.jit import pointer
 from genelang.kernels.lanes import eight, eights, larger, unpack
 
 TERMS = 7  # the most past values that a formula reads
 
 
-@routine
+@inlined
 def total(lanes: Any) -> float:
     a, b, c, d, e, f, g, h = unpack(lanes)
     return ((a + b) + (c + d)) + ((e + f) + (g + h))
 
 
-@routine
+@inlined
 def largest(lanes: Any) -> float:
     a, b, c, d, e, f, g, h = unpack(lanes)
     return max(max(max(a, b), max(c, d)), max(max(e, f), max(g, h)))
@@ -28,7 +29,7 @@ def clear(vector: Any, length: int) -> None:
         vector[i] = 0.0
 
 
-@routine
+@inlined
 def _past(ring: Any, length: int, head: int, age: int, count: int) -> Any:
     # A term beyond `count` has a zero coefficient, and reads a vector that is in the cache anyway.
     return eights(pointer(ring, length * ((head - min(age, count - 1)) % HISTORY)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from genelang.kernels.jit import pointer
 from genelang.kernels.lanes import eight, eights
-from genelang.kernels.lna.compact import inlined
+from genelang.kernels.compact import inlined
 from genelang.kernels.lna.layout import LANES
 
 

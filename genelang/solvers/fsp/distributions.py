@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -54,7 +55,10 @@ class Distributions:
         self.measurement, self.values, self.times, self.clock = measurement, values, times, clock
         self.numbers = numbers or {}
         self.contexts = max((len(column) for column in self.numbers.values()), default=1)
-        self._blank = None if measurement.exact else self.grid({})
+
+    @cached_property
+    def _blank(self) -> Rows:
+        return self.grid({})
 
     def grid(self, supports: Mapping[str, np.ndarray]) -> Rows:
         """Rows for [time, context, *supports], flattened."""
@@ -73,7 +77,8 @@ class Distributions:
 
     def _by_class(self, index: int, outcome: Outcome, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A channel's arguments [time, context, class, …], and its classes' probabilities in recorded cells."""
-        assert self._blank is not None and isinstance(scorer := self._blank.scorer, NoisyRows)
+        scorer = self._blank.scorer
+        assert isinstance(scorer, NoisyRows)
         classes, arguments, weights = outcome.classes, [], []
         for i, time in enumerate(self.times):
             rows = np.arange(i * self.contexts, (i + 1) * self.contexts)
