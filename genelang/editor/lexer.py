@@ -39,7 +39,7 @@ class GeneLexer(RegexLexer):
         "expression": [
             (r"[\s\u200b\ufeff]+", token.Whitespace),
             (r"#.*", token.Comment.Single),
-            (r'"[^"\n]*"|[“„”][^“”"\n]*[“”"]', token.String),
+            (r'"[^"\n]*"|[“„”][^“„”"\n]*[“”"]', token.String),
             (r"`[^`\n]+`", token.String.Backtick),
             (words(OPERATOR_WORDS, suffix=r"\b"), token.Operator.Word),
             (words((*FUNCTIONS, *COLUMN_FUNCTIONS, *TABLES, *FAMILIES), suffix=r"(?=\()"), token.Name.Builtin),

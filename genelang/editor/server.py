@@ -36,7 +36,7 @@ class Server(LanguageServer):
 
     def refresh(self, changed: str) -> None:
         """Checks a document, and the open ones that include it. Unsaved text takes the place of the disk's."""
-        sources = [self.source(uri) for uri in self.workspace.text_documents]
+        sources = [self.source(document.uri) for document in self.workspace.text_documents.values()]
         by_path = {source.path: source for source in sources}
         path = Path(os.path.realpath(to_fs_path(changed) or changed))
 
@@ -51,8 +51,7 @@ class Server(LanguageServer):
                 self.publish(source.name, [self.diagnostic(analysis, mistake) for mistake in analysis.mistakes])
 
     def publish(self, uri: str, diagnostics: list[types.Diagnostic]) -> None:
-        document = self.workspace.text_documents.get(uri)
-        params = types.PublishDiagnosticsParams(uri, diagnostics, document.version if document else None)
+        params = types.PublishDiagnosticsParams(uri, diagnostics, self.workspace.get_text_document(uri).version)
         self.text_document_publish_diagnostics(params)
 
     def diagnostic(self, analysis: Analysis, mistake: Diagnostic) -> types.Diagnostic:

@@ -13,7 +13,7 @@ from genelang.model.checked import CheckedModel, Settings
 from genelang.model.expression import ZERO, Name
 from genelang.model.gather import Gathered
 from genelang.model.parts import Constant, Definition, Input, Observation, Parameter
-from genelang.model.prune import check_unread, never_present, without_unread
+from genelang.model.prune import check_unreached, check_unread, never_present, without_unread
 from genelang.model.reactions import read_reactions
 from genelang.model.rules import mistakes
 from genelang.model.scope import Scope
@@ -37,7 +37,10 @@ def check(gathered: Gathered, settings: Settings, folder: Path) -> CheckedModel:
         absent |= more
     scope.errors += mistakes(model, whole=not (scope.errors or gathered.errors))
     scope.raise_errors()
-    return without_unread(model)
+    pruned = without_unread(model)
+    check_unreached(scope, absent, pruned)
+    scope.raise_errors()
+    return pruned
 
 
 def _of(kind: type[T], parts: Any) -> list[T]:

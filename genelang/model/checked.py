@@ -93,11 +93,14 @@ class CheckedModel:
     def _expansions(self) -> dict[str, Expr]:
         return {}
 
+    @cached_property
+    def _bodies(self) -> dict[str, Expr]:
+        formulas = {part.name: part.value for part in self.inputs if not isinstance(part.value, Table)}
+        return {part.name: part.value for part in self.definitions} | formulas
+
     def expand(self, expr: Expr) -> Expr:
         """Writes out `let`s and inputs. The Signals that remain are tables."""
-        bodies = {part.name: part.value for part in self.definitions} | {
-            part.name: part.value for part in self.inputs if not isinstance(part.value, Table)
-        }
+        bodies = self._bodies
 
         def rule(node: Expr) -> Expr:
             if not isinstance(node, Name | Signal) or node.name not in bodies:

@@ -42,7 +42,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "cos": np.cos,
     "tanh": np.tanh,
-    "if": lambda condition, then, otherwise: np.where(condition, then, otherwise)[()],
+    "if": lambda condition, then, otherwise: np.asarray(np.where(condition, then, otherwise))[()],
     "hill": lambda x, half, n: 1 / (1 + np.float_power(np.divide(half, x), n)),
     "missing": lambda x: np.not_equal(x, x),
     "round": lambda x, step: np.round(np.divide(x, step)) * step,

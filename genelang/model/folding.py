@@ -39,7 +39,9 @@ def is_zero(scope: Scope, expr: Expr) -> bool:
         case Number(value):
             return value == 0
         case Name(name) | Signal(name, _) if name in scope.bodies:
-            return is_zero(scope, scope.bodies[name])
+            if name not in scope.zero:
+                scope.zero[name] = is_zero(scope, scope.bodies[name])
+            return scope.zero[name]
         case Apply("*", factors):
             return any(is_zero(scope, factor) for factor in factors)
         case Apply("/", (numerator, denominator)):

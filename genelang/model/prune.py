@@ -91,3 +91,16 @@ def check_unread(scope: Scope, freed: set[str]) -> None:
         if symbol.word.span.source is not scope.gathered.files[0].source and name not in freed:
             mend = f"to set an included parameter aside, write override const {name} = 0"
         scope.error(cause, symbol.word.span, mend)
+
+
+def check_unreached(scope: Scope, absent: set[str], model: CheckedModel) -> None:
+    """Without choices, a state that no written reaction enters is a slip if it takes a parameter with it."""
+    entered = set()
+    for node in scope.gathered.statements if absent and not model.choices else ():
+        if isinstance(node, ast.Reaction):
+            left, right = ({term.name.name for term in side.terms} for side in (node.left, node.right))
+            entered |= right - left if len(node.rates) == 1 else right ^ left
+    lost = set(scope.named("param")) - {parameter.name for parameter in model.parameters}
+    if lost and not model.choices and (cut_off := sorted(absent - entered)):
+        cause = f"no reaction leads to {cut_off[0]}, so no data can tell the value of {', '.join(sorted(lost))}"
+        scope.error(cause, scope.symbols[cut_off[0]].word.span, "add a reaction into this state, or remove the state")

@@ -100,11 +100,10 @@ def _check_copies(scope: Scope, node: ast.Reaction) -> None:
                 states.setdefault(symbol.declaration.name.name, term.name.name)
     for gene, change in gained.items():
         if change:
-            left, right = node.left.span.text, node.right.span.text
             short = node.right if change < 0 else node.left
-            mended = " + ".join([states[gene]] * min(abs(change), 3) + [short.span.text] * bool(short.terms))
-            arrow = "->" if len(node.rates) == 1 else "<->"
-            mend = f"write {left} {arrow} {mended}" if change < 0 else f"write {mended} {arrow} {right}"
-            scope.error(
-                f"this reaction {'loses' if change < 0 else 'makes'} a copy of the gene {gene}", short.span, mend
-            )
+            mend = "a reaction takes a copy from one state to another, as in OFF -> ON"
+            if short.terms:
+                sides = [f"{states[gene]} + " * (side is short) + side.span.text for side in (node.left, node.right)]
+                mend = "write " + (" -> " if len(node.rates) == 1 else " <-> ").join(sides)
+            cause = f"this reaction {'loses' if change < 0 else 'makes'} a copy of the gene {gene}"
+            scope.error(cause, short.span, mend)

@@ -72,18 +72,19 @@ class _Rewriter:
         freed = self.changes.free & self.parameters.keys()
         readers = defaultdict(list)
         for name in set(self.scope.named("const")) - self.changes.values.keys() - freed:
-            for other in mentions(self.scope, self.scope.symbols[name].declaration):
+            node = self.scope.symbols[name].declaration
+            for other in mentions(self.scope, node) if self._is_single(name) else ():
                 readers[other].append(name)
         self.varying = closure([*freed, *filter(self._needs_if, self.changes.levels)], readers)
         self.before = file_values(resettle(model, replace(model.settings, free=()))) if freed else {}
 
+    def _is_single(self, name: str) -> bool:
+        node = self.scope.symbols[name].declaration
+        return name in self.changes.values or not isinstance(getattr(node, "value", None), ast.Levels)
+
     def _needs_if(self, name: str) -> bool:
         """A list cannot give one value to some levels and another to all the rest."""
-        if name in self.estimates:
-            return False
-        return name in self.changes.values or not isinstance(
-            vars(self.scope.symbols[name].declaration)["value"], ast.Levels
-        )
+        return name in self.changes.levels and name not in self.estimates and self._is_single(name)
 
     def text(self, file: ast.File) -> str:
         pieces, position = [], 0
@@ -147,13 +148,13 @@ class _Rewriter:
         name, parameter = node.name.name, self.parameters.get(node.name.name)
         per = f" per {node.per.name}" if node.per else ""
         value = self._value(node)
-        if name in self.varying and (parameter is None or (self._needs_if(name) and name in self.changes.levels)):
+        if self._needs_if(name) or (name in self.varying and parameter is None):
             yield _put(node.span, f"let {name} = {self._by_level(node)}")
         elif name in self.changes.fix:
-            yield _put(node.span, f"const {name} = {self._frozen(value, node)}{per}")
+            yield _put(node.span, f"const {name} = {value or self._frozen(node.value)}{per}")
         elif parameter and node.keyword == "const":
             limits = " in [-inf, inf]" if parameter.low < 0 else self._closed_range(node)
-            yield _put(node.span, f"param {name} = {self._frozen(value, node)}{limits}{per}")
+            yield _put(node.span, f"param {name} = {value or self._frozen(node.value)}{limits}{per}")
         else:
             if value is not None:
                 yield _put(node.value.span, value + self._closed_range(node))
@@ -162,21 +163,22 @@ class _Rewriter:
     def _closed_range(self, node: ast.Quantity) -> str:
         """Zero is a possible estimate or setting, but not a start among the positive numbers."""
         name = node.name.name
-        values = self.estimates.get(name) or {None: self.changes.values.get(name), **self.changes.levels.get(name, {})}
+        given = [self.changes.values.get(name), *self.changes.levels.get(name, {}).values()]
+        values = list(self.estimates.get(name, {}).values()) or given
         is_fitted = node.keyword == "param" or name in self.parameters
         is_positive = name not in self.parameters or self.parameters[name].low == 0
-        return " in [0, inf]" if is_fitted and is_positive and not node.range and 0 in values.values() else ""
+        return " in [0, inf]" if is_fitted and is_positive and not node.range and 0 in values else ""
 
     def _frozen_words(self, *parts: object) -> Iterator[Edit]:
         for word in ast.words(*parts):
             if word.name in self.varying and word.name in self.before and not word.called:
                 yield _put(word.span, f"({literal_text(self.before[word.name])})")
 
-    def _frozen(self, value: str | None, node: ast.Quantity) -> str:
-        text, offset = node.value.span.text, node.value.span.start
-        for start, end, number in sorted(self._frozen_words(node.value), reverse=True):
+    def _frozen(self, node: ast.Node | ast.Levels) -> str:
+        text, offset = node.span.text, node.span.start
+        for start, end, number in sorted(self._frozen_words(node), reverse=True):
             text = text[: start - offset] + number + text[end - offset :]
-        return text if value is None else value
+        return text
 
     def _value(self, node: ast.Quantity) -> str | None:
         """The new right side, if it changes."""
@@ -190,7 +192,7 @@ class _Rewriter:
             for entry in node.value.entries:
                 assert entry.at is not None
                 key = read_level(self.scope, entry.at, holds_text(self.scope.symbols[node.per.name].declaration), "")
-                entries["" if key is None else level_text(key)] = entry.at.span.text, entry.value.span.text
+                entries["" if key is None else level_text(key)] = entry.at.span.text, self._frozen(entry.value)
         for written, number in (*self.changes.levels.get(name, {}).items(), *fitted.items()):
             level = self._level(node.per.name, str(written))
             entries[level_text(level)] = literal_text(level), number_text(number)

@@ -69,7 +69,9 @@ class Scope:
     numbers: dict[str, float] = field(default_factory=dict)  # of constants, and of lets that read only them
     freed: set[str] = field(default_factory=set)  # among `numbers`, those that --free lets vary
     suggested: set[str] = field(default_factory=set)  # names that a misspelling may have meant
+    zero: dict[str, bool] = field(default_factory=dict)  # among `bodies`, those looked at so far
     sizes: dict[Expr, tuple[int, int, int]] = field(default_factory=dict)
+    _named: dict[tuple[str, ...], list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for symbol in symbols_of(self.gathered):
@@ -110,7 +112,9 @@ class Scope:
         return not self.gathered.complete or any(name in file.unread for file in self.gathered.files)
 
     def named(self, *kinds: str) -> list[str]:
-        return [name for name, symbol in self.symbols.items() if symbol.kind in kinds]
+        if kinds not in self._named:
+            self._named[kinds] = [name for name, symbol in self.symbols.items() if symbol.kind in kinds]
+        return self._named[kinds]
 
     def find(self, word: ast.Word, *kinds: str, mend: str = "") -> Symbol | None:
         """The symbol of a word, which must be of one of the kinds if any are given."""

@@ -40,7 +40,9 @@ def detach(model: Any) -> Carried | None:
         if node.getURI() == NAMESPACE:
             match json.loads("".join(node.getChild(i).getCharacters() for i in range(node.getNumChildren()))):
                 case {"lines": [*lines], "structure": str(structure), "names": {**names}, "values": {**values}}:
-                    numbers = {id: float(str(value)) for id, value in values.items()}
-                    return Carried(list(map(str, lines)), structure, {k: str(v) for k, v in names.items()}, numbers)
+                    numbers = {str(id): float(str(value)) for id, value in values.items()}
+                    return Carried(
+                        list(map(str, lines)), structure, {str(k): str(v) for k, v in names.items()}, numbers
+                    )
             raise ValueError("a part is missing")
     return None

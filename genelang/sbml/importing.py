@@ -71,7 +71,9 @@ def _with_edited_values(document: Document, carried: Carried) -> CheckedModel | 
     try:
         model = parse_model(text, name=name)
         levelled: list[Constant | Parameter] = [*model.constants, *model.parameters]
-        keys = {part.name: level_name(part.name, model.values()[part.per]) for part in levelled if part.per}
+        keys = {
+            part.name: level_name(part.name, model.values()[part.per]) for part in levelled if part.per and part.levels
+        }
         edited: dict[str, Level] = {}
         for id, value in carried.values.items():
             parameter, declared = document.model.getParameter(id), carried.names.get(id, id)

@@ -45,7 +45,7 @@ _TYPES = {
     "root": libsbml.AST_FUNCTION_ROOT,
 }
 _OPERATORS = {kind: op for op, kind in _TYPES.items()} | {libsbml.AST_POWER: "^"}
-_CONSTANTS = {
+_CONSTANTS: dict[int, Expr] = {
     libsbml.AST_CONSTANT_PI: Number(math.pi),
     libsbml.AST_CONSTANT_E: apply("exp", ONE),
     libsbml.AST_CONSTANT_TRUE: TRUE,

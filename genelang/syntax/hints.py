@@ -172,7 +172,7 @@ def _misplaced(line: list[Token], index: int, expected: set[str], in_block: bool
         and before.type == after.type == "NUMBER"
         and before.end_pos == token.start_pos == (after.start_pos or 0) - 1
     ):
-        return "a number takes a decimal point, and no comma", f"write {before}.{after} or {before}{after}"
+        return "a number takes a decimal point, and no comma", f"write {before}.{after}; thousands are not separated"
     if token == "," and "@" in line[:index] and any(each.type == "ARROW" for each in line):
         return "a reaction with -> has one rate", "write <-> for both directions"
     if token.type in ("ARROW", "ARROWS") and any(each.type in ("ARROW", "ARROWS") for each in line[:index]):

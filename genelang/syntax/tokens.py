@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 from lark import Lark, Token
 
 from genelang.diagnostics import Source, Span
+from genelang.folders import cache_folder
 
 STATEMENT_WORDS = (
     *("model", "time", "include", "override", "gene", "species", "const", "param", "covariate", "choice"),
@@ -31,7 +34,11 @@ _PASTED = str.maketrans(
 @cache
 def parser() -> Lark:
     grammar = files("genelang.grammar").joinpath("gene.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", keep_all_tokens=True)
+    # Building the tables takes a tenth of a second. Lark rebuilds them if the file is stale, damaged or unwritable.
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    tables = cache_folder() / f"grammar-{sys.implementation.cache_tag}.lalr"
+    return Lark(grammar, parser="lalr", lexer="basic", keep_all_tokens=True, cache=str(tables))
 
 
 def tokenize(text: str) -> list[Token]:

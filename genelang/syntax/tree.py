@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
-
-from lark import Token
+from typing import TYPE_CHECKING, Any
 
 from genelang.diagnostics import Diagnostic, Source, Span
+
+if TYPE_CHECKING:
+    from lark import Token
 
 MAX_NESTING = 200  # of brackets, and of `if`, `not`, signs and powers
 MAX_DEPTH = 4 * MAX_NESTING  # of the operations in an expression: exp(1 - 2 * x) has four in one bracket

@@ -84,4 +84,4 @@ async def session(folder):
 
 
 def test_an_editing_session(tmp_path):
-    asyncio.run(asyncio.wait_for(session(tmp_path.resolve()), 120))
+    asyncio.run(asyncio.wait_for(session(tmp_path.resolve()), 60))
