@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from genelang.diagnostics import AccuracyError, GenelangError, InputError
 
 if TYPE_CHECKING:
-    from genelang.api import FitResult, Model, compare, example, examples, import_sbml, load, load_fit, parse
+    from genelang.api import Model, compare, example, examples, import_sbml, load, load_fit, parse
+    from genelang.report.results import FitResult
 
 __all__ = [
     "AccuracyError",

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import html
 import os
+import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,15 +21,14 @@ from genelang.model.checked import CheckedModel, Settings
 from genelang.model.load import load_model, parse_model, resettle
 from genelang.model.parts import Level, Method
 from genelang.report.distributions import Distributions
-from genelang.study.result import Fit, Progress, silent
+from genelang.report.results import FitResult, Result
+from genelang.study.result import Progress, silent
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray
 
     from genelang.likelihood.total import Likelihood
-    from genelang.report.style import Figure
-    from genelang.study.comparison import Comparison
+    from genelang.sbml import Converted
     from genelang.study.preflight import Preflight
     from genelang.study.score import Score
 
@@ -68,17 +69,24 @@ def example(name: str, folder: File | None = None) -> Model:
     return load(example_path(name) if folder is None else copy_example(name, Path(folder))[0])
 
 
-def compare(
-    *models: Model | File, seed: int = 0, starts: int | None = None, scheduler: str | None = None
-) -> Comparison:
+def compare(*models: Model | File, seed: int = 0, starts: int | None = None, scheduler: str | None = None) -> Result:
     """Fits each model under every combination of its choices, and ranks them."""
+    from genelang.report.comparison import comparison_figure
     from genelang.study.compare import compare as compare_models
 
     rivals = [model if isinstance(model, Model) else load(model) for model in models]
     if not rivals or len({tuple(map(id, rival.frames or ())) for rival in rivals}) > 1:
         raise InputError(Diagnostic("compare needs one or more models, with the same data frames where they have any"))
     checked = [rival.checked for rival in rivals]
-    return compare_models(checked, frames=rivals[0].frames, seed=seed, starts=starts, scheduler=scheduler)
+    found = compare_models(checked, frames=rivals[0].frames, seed=seed, starts=starts, scheduler=scheduler)
+    return Result(found, partial(comparison_figure, found))
+
+
+def import_sbml(path: File) -> Model:
+    """Its `text` is the .gene file. What a reader should know about the conversion comes as warnings."""
+    from genelang.sbml.importing import import_sbml as convert
+
+    return parse(_warned(convert(path)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,9 +136,11 @@ class Model:
         """Fresh cells at each time, or with `traces` the same ones followed. The frame can be given back as `data`."""
         import pandas as pd
 
+        from genelang.inference.parallel import cores
         from genelang.solvers.simulate import simulate
 
-        return pd.DataFrame(simulate(self.checked, self.checked.values(), _numbers(times), cells, seed, traces))
+        values = self.checked.values()
+        return pd.DataFrame(simulate(self.checked, values, _numbers(times), cells, seed, traces, cores()))
 
     def likelihood(self, data: Data = None) -> Likelihood:
         """A function of the vector of parameters, for SciPy, emcee or pyPESTO."""
@@ -161,6 +171,40 @@ class Model:
         )
         return FitResult.of(found)
 
+    def batch(
+        self,
+        matrix: Data = None,
+        *,
+        out: File | None = None,
+        seed: int = 0,
+        layer: str | None = None,
+        intervals: bool = True,
+        scheduler: str | None = None,
+    ) -> Result:
+        """Fits each gene of a path, AnnData or data frame. With `out`, finished genes and the overview are saved."""
+        from genelang.report.batch_page import save_batch
+        from genelang.study.batch import batch
+
+        folder = None if out is None else Path(out)
+        found = batch(
+            self.checked, matrix, out=folder, seed=seed, layer=layer, intervals=intervals, scheduler=scheduler
+        )
+        if folder:
+            save_batch(found, folder)
+        return Result(found)
+
+    def to_sbml(self) -> str:
+        """What other tools will not see of the model comes as warnings."""
+        from genelang.sbml.exporting import export_sbml
+
+        return _warned(export_sbml(self.checked))
+
+    def formatted(self) -> str:
+        """The text in the standard layout."""
+        from genelang.syntax.layout import formatted
+
+        return formatted(self.checked.sources[0])
+
     def _with(self, data: Data) -> tuple[CheckedModel, tuple[Cells, ...]]:
         model = self.changed(data=data)
         return model.checked, load_data(model.checked, model.frames)
@@ -175,73 +219,6 @@ class Model:
         return f"{diagrams}<pre>{html.escape(self.text)}</pre>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FitResult(Fit):
-    """A fit, with `log_likelihood`, `findings`, and in `parameters` and `derived` each `estimate`, `low` and `high`."""
-
-    @classmethod
-    def of(cls, fit: Fit) -> FitResult:
-        return cls(**{field.name: getattr(fit, field.name) for field in fields(fit)})
-
-    def frame(self) -> pd.DataFrame:
-        """Parameters, then derived quantities. An end that the data do not set is NaN."""
-        import pandas as pd
-
-        rows = {name: vars(found) for name, found in {**self.parameters, **self.derived}.items()}
-        return pd.DataFrame.from_dict(rows, "index", float, ["estimate", "low", "high"]).rename_axis("name")
-
-    def draws(self) -> pd.DataFrame:
-        """The posterior, by chain and draw."""
-        import pandas as pd
-
-        draws = self._draws()
-        chains, length = next(iter(draws.values())).shape
-        index = pd.MultiIndex.from_product([range(chains), range(length)], names=["chain", "draw"])
-        return pd.DataFrame({name: values.ravel() for name, values in draws.items()}, index)
-
-    def to_arviz(self) -> xarray.DataTree:
-        """The posterior as the tree that ArviZ's functions take. It needs xarray, which comes with ArviZ."""
-        import xarray
-
-        return xarray.DataTree.from_dict({"posterior": self.draws().to_xarray()})
-
-    def fitted_model(self) -> Model:
-        """The model with the estimates as its values."""
-        return Model(self.model).changed(set=self.estimates)
-
-    def figures(self) -> dict[str, Figure]:
-        """Those of the report, by name."""
-        from genelang.report.page import Report
-
-        return Report.of(self).figures
-
-    def save(self, folder: File) -> None:
-        """Writes the result folder, report included."""
-        from genelang.report.page import save_with_report
-
-        save_with_report(self, Path(folder))
-
-    def _draws(self) -> Mapping[str, np.ndarray]:
-        if self.posterior is None:
-            raise InputError(Diagnostic("this fit has no posterior", mend="fit with posterior=True"))
-        return self.posterior.draws
-
-    def __repr__(self) -> str:
-        from genelang.report.wording import headline
-
-        estimates = (f"{name} = {found}" for name, found in {**self.parameters, **self.derived}.items())
-        return "\n".join([headline(self), *estimates, *(f"{each.kind}: {each.text}" for each in self.findings)])
-
-    def _repr_html_(self) -> str:
-        from genelang.report.templates import render
-        from genelang.report.wording import heading, headline
-
-        quantities = {**self.parameters, **self.derived}
-        rows = [(name, f"{found.estimate:.4g}", found.interval) for name, found in quantities.items()]
-        findings = [(heading(finding.kind), finding.text) for finding in self.findings]
-        return render("notebook.html", headline=headline(self), rows=rows, findings=findings)
-
-
 def _settings(earlier: Settings, values: Changed, fix: Names, free: Names) -> Settings:
     fixed, freed = (tuple([names] if isinstance(names, str) else names) for names in (fix, free))
     return replace(
@@ -250,6 +227,12 @@ def _settings(earlier: Settings, values: Changed, fix: Names, free: Names) -> Se
         fix=(*(name for name in earlier.fix if name not in freed), *(n for n in fixed if n not in earlier.free)),
         free=(*(name for name in earlier.free if name not in fixed), *(n for n in freed if n not in earlier.fix)),
     )
+
+
+def _warned(converted: Converted) -> str:
+    for note in converted.notes:
+        warnings.warn(note, stacklevel=3)
+    return converted.text
 
 
 def _numbers(values: ArrayLike, name: str = "times") -> np.ndarray:

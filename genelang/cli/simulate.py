@@ -24,9 +24,10 @@ def simulate(
     """Simulate cells exactly, and print them as CSV that --data reads."""
     import numpy as np
 
+    from genelang.inference.parallel import cores
     from genelang.solvers.simulate import simulate as simulate_cells
 
     checked, wanted = changes.load(model), np.array(parse_numbers(times))
     with progress("Simulating"):
-        columns = simulate_cells(checked, checked.values(), wanted, cells, seed, traces)
+        columns = simulate_cells(checked, checked.values(), wanted, cells, seed, traces, cores())
     (print_json if json else print_csv)(columns)

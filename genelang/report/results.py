@@ -1,0 +1,110 @@
+"""Results as Python users get them: with data frames, figures, and a face in notebooks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.report.wording import heading, headline
+from genelang.study.result import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray
+
+    from genelang.report.style import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """What a command found. The attributes of `record`, such as `to_json` and `findings`, are its own too."""
+
+    record: Any
+    draw: Callable[[], Figure] | None = None
+
+    def frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.record.table())
+
+    def plot(self) -> Figure:
+        if self.draw is None:
+            raise InputError(Diagnostic("this result has no figure", mend="its numbers are in frame()"))
+        return self.draw()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "record":  # not yet set while a copy is being made
+            raise AttributeError(name)
+        return getattr(self.record, name)
+
+    def __repr__(self) -> str:
+        return repr(self.frame())
+
+    def _repr_html_(self) -> str:
+        return self.frame().to_html(max_rows=30, index=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitResult(Fit):
+    """A fit, with `log_likelihood`, `findings`, and in `parameters` and `derived` each `estimate`, `low` and `high`."""
+
+    @classmethod
+    def of(cls, fit: Fit) -> FitResult:
+        return cls(**{field.name: getattr(fit, field.name) for field in fields(fit)})
+
+    def frame(self) -> pd.DataFrame:
+        """Parameters, then derived quantities. An end that the data do not set is NaN."""
+        import pandas as pd
+
+        rows = {name: vars(found) for name, found in {**self.parameters, **self.derived}.items()}
+        return pd.DataFrame.from_dict(rows, "index", float, ["estimate", "low", "high"]).rename_axis("name")
+
+    def draws(self) -> pd.DataFrame:
+        """The posterior, by chain and draw."""
+        import pandas as pd
+
+        draws = self._draws()
+        chains, length = next(iter(draws.values())).shape
+        index = pd.MultiIndex.from_product([range(chains), range(length)], names=["chain", "draw"])
+        return pd.DataFrame({name: values.ravel() for name, values in draws.items()}, index)
+
+    def to_arviz(self) -> xarray.DataTree:
+        """The posterior as the tree that ArviZ's functions take. It needs xarray, which comes with ArviZ."""
+        import xarray
+
+        return xarray.DataTree.from_dict({"posterior": self.draws().to_xarray()})
+
+    def figures(self) -> dict[str, Figure]:
+        """Those of the report, by name."""
+        from genelang.report.page import Report
+
+        return Report.of(self).figures
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the result folder, report included."""
+        from genelang.report.page import save_with_report
+
+        save_with_report(self, Path(folder))
+
+    def _draws(self) -> Mapping[str, np.ndarray]:
+        if self.posterior is None:
+            raise InputError(Diagnostic("this fit has no posterior", mend="fit with posterior=True"))
+        return self.posterior.draws
+
+    def __repr__(self) -> str:
+        estimates = (f"{name} = {found}" for name, found in {**self.parameters, **self.derived}.items())
+        return "\n".join([headline(self), *estimates, *(f"{each.kind}: {each.text}" for each in self.findings)])
+
+    def _repr_html_(self) -> str:
+        from genelang.report.templates import render
+
+        quantities = {**self.parameters, **self.derived}
+        rows = [(name, f"{found.estimate:.4g}", found.interval) for name, found in quantities.items()]
+        findings = [(heading(finding.kind), finding.text) for finding in self.findings]
+        return render("notebook.html", headline=headline(self), rows=rows, findings=findings)
