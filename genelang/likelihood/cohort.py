@@ -12,7 +12,7 @@ from genelang.data.cells import Cells, distinct
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.kernels.lanes import aligned
 from genelang.kernels.lna.kalman import kalman
-from genelang.kernels.lna.layout import DRAW, LANES, SCORE, VECTORS
+from genelang.kernels.lna.layout import CHANNEL, DRAW, LANES, RECORD, SCORE, SITE, VECTORS
 from genelang.likelihood.space import ParameterSpace
 from genelang.model.parts import Level
 from genelang.solvers.lna.grids import arrange
@@ -69,13 +69,14 @@ class Record(NamedTuple):
     innovation: np.ndarray  # [plane, value]: the value less its expectation given the cell's earlier ones
     variance: np.ndarray  # [plane, value]: the innovation's; zero where there was no doubt
     history: np.ndarray  # [reading, 1 + n, n]: the gain, and the covariance after it
+    information: np.ndarray
 
 
 class Cohort:
     """Value v was measured in row `row[v]` of the table, in channel `channel[v]`, by cell and then by time."""
 
     def __init__(self, program: Program, space: ParameterSpace, cells: Cells, rows: np.ndarray, planes: Planes) -> None:
-        self.program, self.cells, model = program, cells, program.model
+        self.program, self.cells, self.size, model = program, cells, len(space.names), program.model
         cell = np.arange(len(cells)) if cells.trace is None else cells.trace
         clock = np.zeros(len(cells)) if cells.time is None else cells.time
         rows = rows[np.lexsort((clock[rows], cell[rows]))]
@@ -84,7 +85,7 @@ class Cohort:
 
         columns = [cells.covariates[name][rows] for name in program.seen_covariates if name in cells.covariates]
         first, context = distinct(columns, len(rows))
-        covariates = [self._covariates(row) for row in rows[first]]
+        covariates = [self.covariates(row) for row in rows[first]]
         contexts = [model.values(known) for known in covariates]
         narrow = replace(space, model=model)
         positions = np.array([narrow.positions(known) for known in covariates]).reshape(len(first), -1)
@@ -106,16 +107,16 @@ class Cohort:
 
         table = np.column_stack([cells.observed[part.name][rows] for part in model.observations])
         at, self.channel = np.nonzero(~np.isnan(table))
-        self.row, self.cell = rows[at], cell[rows[at]]
+        self.row, self.cell, self.points = rows[at], cell[rows[at]], self.path.point_of[at]
         leg = np.where(np.diff(at, prepend=-1) == 0, -1, self.path.leg_of[at])
-        grids = self.grids = arrange(self.cell, np.column_stack([leg, self.path.point_of[at], site[at], self.channel]))
+        grids = self.grids = arrange(self.cell, np.column_stack([leg, self.points, site[at], self.channel]))
         self.measured, self.weights = aligned(2, grids.places)
         self.measured[grids.place], self.weights[grids.place] = table[at, self.channel], cells.weight[self.row]
         self.entries = np.full((len(grids.bounds) - 1, planes.count), -1)
-        owner, sites = np.repeat(np.arange(len(self.entries)), np.diff(grids.bounds)), grids.readings[:, 2]
+        owner, sites = np.repeat(np.arange(len(self.entries)), np.diff(grids.bounds)), grids.readings[:, SITE]
         self.entries[owner[:, None], plane_of[sites]] = positions[sites]
 
-    def _covariates(self, row: int) -> dict[str, Level]:
+    def covariates(self, row: int) -> dict[str, Level]:
         return {name: column[row : row + 1].tolist()[0] for name, column in self.cells.covariates.items()}
 
     def solve(self, bench: Bench, x: np.ndarray, effort: Effort) -> None:
@@ -146,16 +147,21 @@ class Cohort:
             )
         return float(total)
 
-    def record(self, bench: Bench, mode: int, draws: np.ndarray | None = None) -> Record:
-        """With DRAW, the cells are made from the model, with `draws` [value] as their standardised innovations."""
+    def record(self, bench: Bench, draws: np.ndarray | None = None) -> Record:
+        """With `draws` [value], of cells made from the model that have those as their standardised innovations."""
         n, width, planes, grids = self.program.n, self.program.width, bench.work.planes, self.grids
-        measured = aligned(grids.places)
-        measured[grids.place] = draws if mode == DRAW else self.measured[grids.place]
-        innovations, history = (
-            np.zeros((planes, grids.places)),
-            np.zeros((len(grids.readings), (1 + n) * width + planes)),
-        )
-        size = self.entries.max(initial=0) + 1
-        self.filter(bench, np.zeros(size), np.zeros((size, size)), mode, measured, innovations, history)
-        gains = history[:, :-planes].reshape(-1, 1 + n, width)[..., :n]
-        return Record(measured[grids.place], innovations[:, grids.place], history[grids.reading, -planes:].T, gains)
+        measured, information = self.measured, np.zeros((self.size, self.size))
+        if draws is not None:
+            measured = aligned(grids.places)
+            measured[grids.place] = draws
+        innovations = np.zeros((planes, grids.places))
+        history = np.zeros((len(grids.readings), (1 + n) * width + planes))
+        mode = RECORD if draws is None else DRAW
+        self.filter(bench, np.zeros(self.size), information, mode, measured, innovations, history)
+        gains, variance = history[:, :-planes].reshape(-1, 1 + n, width)[..., :n], history[grids.reading, -planes:].T
+        return Record(measured[grids.place], innovations[:, grids.place], variance, gains, information)
+
+    def views(self, bench: Bench) -> np.ndarray:
+        """[reading, (H, mean, own variance)]."""
+        views = bench.views[:, 0].reshape(len(bench.views), -1, self.program.n + 2)
+        return views[self.grids.readings[:, SITE], self.grids.readings[:, CHANNEL]]

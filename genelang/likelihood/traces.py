@@ -7,16 +7,18 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
 from genelang.data.cells import Cells
 from genelang.diagnostics import AccuracyError, Diagnostic
-from genelang.kernels.lna.layout import RECORD
 from genelang.likelihood.cohort import Bench, Cohort, Planes
 from genelang.likelihood.space import ParameterSpace
 from genelang.likelihood.term import Contributions, Evaluation
 from genelang.model.checked import CheckedModel
+from genelang.model.parts import DataBlock, Level
 from genelang.solvers.lna.path import Effort
 from genelang.solvers.lna.program import program_of
 from genelang.solvers.lna.workspace import Workspace
@@ -24,6 +26,7 @@ from genelang.solvers.lna.workspace import Workspace
 _NO_GRADIENT, _NO_INFORMATION = np.zeros(0), np.zeros((0, 0))
 _ROUGH = Effort(1e-2, steps=2000)
 _TIGHTEST = 1e-12
+_PROBES = 64
 
 
 class TraceTerm:
@@ -78,7 +81,7 @@ class TraceTerm:
         density, scores = np.zeros(len(self.cells)), np.zeros((len(self.cells), len(x) + 1))
         for cohort in self.cohorts:
             cohort.solve(bench, x, self.effort)
-            _, innovation, variance, _ = cohort.record(bench, RECORD)
+            _, innovation, variance, *_ = cohort.record(bench)
             kept = variance[0] > 0
             v, s, row = innovation[:, kept], variance[:, kept], cohort.row[kept]
             squared = v[0] ** 2 / s[0]
@@ -91,3 +94,40 @@ class TraceTerm:
         twin = copy.copy(self)
         twin._benches = {}
         return twin
+
+
+def expected_information(
+    model: CheckedModel,
+    space: ParameterSpace,
+    x: np.ndarray,
+    covariates: Mapping[str, Level],
+    times: np.ndarray,
+    traces: bool = False,
+) -> np.ndarray:
+    """Fisher's information in one cell, on the parameters' own scale, with every observation made.
+
+    It is [time, parameter, parameter] for a snapshot; with `traces`, [parameter, parameter] for all times together.
+    """
+    if not traces:
+        return np.array([expected_information(model, space, x, covariates, np.array([t]), True) for t in times])
+    # The filter's information is quadratic in the standardised innovations e. So its expectation is its value at
+    # e = 0, plus the mean rise at e = ±1 in each place in turn. Pairs of cells probe several places at a time.
+    times = np.unique(times)
+    places = len(times) * len(model.observations)
+    probes = min(places, _PROBES)
+    trace = np.repeat(np.arange(2 * probes), len(times))
+    ones = np.ones(len(trace))
+    cells = Cells(
+        DataBlock(Path(), {}, None), "the design", "", "lna", np.tile(times, 2 * probes),
+        {part.name: ones for part in model.observations},
+        {name: np.full(len(trace), level) for name, level in covariates.items()},
+        ones / 2, ones == 0, np.arange(len(trace)), trace,
+    )  # fmt: skip
+    term = TraceTerm(model, space, cells)
+    bench, (cohort,) = term.bench(derivatives=True), term.cohorts
+    cohort.solve(bench, x, Effort(1e-6))
+    total = level = cohort.record(bench, np.zeros(2 * probes * places)).information / probes
+    for first in range(0, places, probes):
+        pulses = np.eye(probes, places, first)
+        total = total + cohort.record(bench, np.concatenate([pulses, -pulses]).ravel()).information - probes * level
+    return total

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import call, pointer
 from genelang.kernels.lanes import eights
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.layout import LANES
 
 Memory = Any  # a pointer to doubles

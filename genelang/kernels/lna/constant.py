@@ -7,9 +7,9 @@ equation, gives Newton's step −A⁻¹f, and converges only where the state is 
 
 import numpy as np
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import kernel, pointer
 from genelang.kernels.lna.blocks import Memory, System, combine, copy, motion, sandwich, times
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.fields import express_block
 from genelang.kernels.lna.layout import DONE, FAR, UNSTABLE, VIOLATED, open_system
 

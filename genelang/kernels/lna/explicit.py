@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import pointer
 from genelang.kernels.lanes import eights
 from genelang.kernels.lna.blocks import Memory, System
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.layout import LANES
 from genelang.kernels.lna.slope import slope, squared_error, weigh
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lna.blocks import Memory, System
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.layout import DONE, MARGIN, STATE, VIOLATED, WHEN, WHICH, open_field, open_system
 
 

@@ -7,9 +7,9 @@ is solved by Smith's squaring of a Cayley transform, so the cost stays cubic in 
 
 import math
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import pointer
 from genelang.kernels.lna.blocks import Memory, System, combine, copy, sandwich, times
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.layout import POWERS
 from genelang.kernels.lna.slope import slope, squared_error, weigh
 

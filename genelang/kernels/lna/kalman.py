@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import kernel, pointer
 from genelang.kernels.lanes import eight, eights, unpack
 from genelang.kernels.lna.blocks import Memory, System, add_outer, combine, copy, product, sandwich
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.layout import (
     CHANNEL,
     DRAW,

@@ -2,10 +2,10 @@
 
 import math
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import pointer
 from genelang.kernels.lanes import eight, eights, unpack
 from genelang.kernels.lna.blocks import Memory, System, copy, motion
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.fields import express
 from genelang.kernels.lna.layout import FROZEN, LANES, TOLERANCE
 

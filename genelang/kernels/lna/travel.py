@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from genelang.kernels.compact import routine
 from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lna.blocks import Memory, System, combine, copy, follow
-from genelang.kernels.compact import routine
 from genelang.kernels.lna.explicit import ORDER as EXPLICIT_ORDER
 from genelang.kernels.lna.explicit import explicit_step
 from genelang.kernels.lna.fields import express_block, note, violated

@@ -6,9 +6,9 @@ address.
 
 from typing import Any
 
+from genelang.kernels.compact import inlined
 from genelang.kernels.jit import pointer
 from genelang.kernels.lanes import eight, eights
-from genelang.kernels.compact import inlined
 from genelang.kernels.lna.layout import LANES
 
 

@@ -49,7 +49,9 @@ class Path:
         if program.stationary:
             gaps = (time - previous)[linked]
             # Gaps that differ only by the rounding of the times are one.
-            first, self.leg_of[linked] = distinct([np.round(gaps / np.spacing(np.abs(time).max()) / 64)], len(gaps))
+            first, self.leg_of[linked] = distinct(
+                [np.round(gaps / np.spacing(np.abs(time[linked]).max(initial=1e-200)) / 64)], len(gaps)
+            )
             self.gaps, self.point_of = gaps[first], np.zeros(len(time), np.intp)
             self.counts = 1, len(first)
         else:

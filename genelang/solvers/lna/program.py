@@ -33,11 +33,8 @@ class Field:
         self.entries = {place: expr for place, expr in entries.items() if expr != 0}
         margins = {need.margin(equations): need for need in reversed(list(needs))}
         self.margins = {margin: need for margin, need in reversed(margins.items()) if not margin.is_zero}
+        self.outputs = [*self.entries.values(), *self.margins]
         self._packed: dict[bool, tuple[np.ndarray, object]] = {}
-
-    @cached_property
-    def source(self) -> str:
-        return expression_source({"values": [*self.entries.values(), *self.margins]})
 
     @cached_property
     def partials(self) -> dict[tuple[int, int], sympy.Expr]:
@@ -57,14 +54,14 @@ class Field:
         if derivatives not in self._packed:
             partials = self.partials if derivatives else {}
             keys = np.array(list(partials), np.int32).reshape(-1, 2)
-            source = expression_source({"partials": list(partials.values())})
+            code = expression_source({"partials": list(partials.values())})
             parts: dict[str, int | np.ndarray] = {
                 "number": self.number,
-                "values": load(self.source).address("values"),
+                "values": load(expression_source({"values": self.outputs})).address("values"),
                 "entries": len(self.entries),
                 "margins": len(self.margins),
                 "places": np.array(list(self.entries), np.int32),
-                "partials": load(source).address("partials") if derivatives else 0,
+                "partials": load(code).address("partials") if derivatives else 0,
                 "partial_count": len(partials),
                 "partial_places": keys[:, 0].copy(),
                 "sources": keys[:, 1].copy(),
@@ -165,3 +162,14 @@ def narrowed(model: CheckedModel, observations: Iterable[str] | None = None) -> 
 @lru_cache(maxsize=32)
 def program_of(model: CheckedModel, observations: tuple[str, ...] | None = None) -> Program:
     return Program(narrowed(model, observations))
+
+
+def source(model: CheckedModel) -> str:
+    """The generated code, with a key to its variables and parameters."""
+    program = program_of(model)
+    key = [f"# x[{i}]: {name}" for i, name in enumerate(program.names)]
+    key += [f"# p[{j}]: {part.name}" for j, part in enumerate(program.model.parameters)]
+    key.append("# Later entries of p are constants and switches. The last outputs are checks, such as rates ≥ 0.")
+    fields = {"motion": program.motion, "start": program.start, "times": program.clock, "observe": program.observe}
+    fields |= {f"intervention{k}": field for k, field in enumerate(program.interventions, 1)}
+    return "\n".join([*key, expression_source({name: field.outputs for name, field in fields.items()})])

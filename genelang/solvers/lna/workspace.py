@@ -59,7 +59,7 @@ class Workspace:
             "motion": unrolled.address("motion"),
             "notes": self.notes,
             "p": self.p,
-            "values": np.zeros(max(len(field.entries) + len(field.margins) for field in program.fields)),
+            "values": np.zeros(max(len(field.outputs) for field in program.fields)),
             "partials": np.zeros(max(len(field.partials) for field in program.fields) if derivatives else 0),
             "spread": np.zeros(program.n),
             "stages": aligned(STAGES, *self._shape),

@@ -1,0 +1,42 @@
+"""Autocovariance and power spectrum, and how each step from gene to observation filters the noise."""
+
+from __future__ import annotations
+
+from genelang.report.style import COLOURS, FITTED, MEASURED, Figure, canvas, finish
+from genelang.study.spectrum import Spectrum
+
+
+def spectrum_figure(spectrum: Spectrum) -> Figure:
+    unit, by_lag = spectrum.time_unit, spectrum.lags.argsort()
+    order = spectrum.frequencies.argsort()
+    order = order[spectrum.frequencies[order] > 0]  # the axes are logarithmic
+    omega, style = spectrum.frequencies[order], "o-" if len(order) < 20 else "-"
+    hidden = [(name, found) for name, found in spectrum.hidden.items() if found.variance > 0]
+    with canvas(3 * len(spectrum.observables), size=(3.2, 2.8)) as (drawing, axes):
+        for row, (name, found) in enumerate(spectrum.observables.items()):
+            lagged, power, filtered = axes[3 * row : 3 * row + 3]
+            lagged.plot(spectrum.lags[by_lag], found.autocovariance[by_lag], "o-" if len(by_lag) < 20 else "-")
+            lagged.axhline(0, color=MEASURED, linewidth=0.5)
+            lagged.set(xlabel=f"Lag ({unit})" if unit else "Lag", ylabel=f"Autocovariance of {name}")
+            if not (len(omega) and found.power[order].min() > 0):
+                continue
+            power.loglog(omega, found.power[order], style, color=FITTED, label="all")
+            if found.extrinsic[order].min() > 0:
+                power.loglog(omega, found.extrinsic[order], "--", color=COLOURS[1], label="from extrinsic noise")
+                power.set_ylim(bottom=max(power.get_ylim()[0], found.power[order].min() / 1e3))
+                power.legend(loc="lower left")
+            for colour, (label, other) in zip(COLOURS[1:], hidden, strict=False):
+                if label != name:
+                    filtered.loglog(omega, other.power[order] / other.variance, color=colour, linewidth=1, label=label)
+            filtered.loglog(omega, found.power[order] / found.variance, ":", color=FITTED, linewidth=2, label=name)
+            filtered.legend(loc="lower left", ncols=2)
+            across = f"Angular frequency (rad/{unit})" if unit else "Angular frequency"
+            power.set(xlabel=across, ylabel=f"Power of {name}")
+            filtered.set(xlabel=across, ylabel="Power over variance")
+        caption = (
+            "Stationary fluctuations under the LNA, without measurement noise. On the right, each hidden variable on "
+            "the same scale: a curve that falls below another at high frequencies has filtered out its fast noise."
+        )
+        by_lags, by_frequency = spectrum.tables()
+        by_frequency |= {f"{name} power": found.power for name, found in hidden}
+        return finish(drawing, "spectrum", "Autocovariance and power spectrum", caption, by_lags, by_frequency)

@@ -1,0 +1,107 @@
+"""`misfit` and `outlier` under the LNA. A right model raises each in at most about one study of a hundred."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import chdtrc, stdtr
+
+from genelang.likelihood.total import Likelihood
+from genelang.likelihood.traces import TraceTerm
+from genelang.study.innovation_tests import Test, innovation_tests, joint_test
+from genelang.study.lna_suitability import unsuitable
+from genelang.study.result import Finding
+from genelang.study.trace_residuals import Channel, lna_terms, trace_channels
+from genelang.study.words import listed
+
+LEVEL = 0.01
+NAMED = 5  # places and rows that a finding spells out
+_ECHO = 3  # frames for which one bad reading misleads the filter
+_ADVICE = {
+    "mean": "an input that changes in time, bleaching, or a start that is not steady",
+    "spread": "fitting the measurement error, or letting it grow with the signal",
+    "memory": "a further step such as maturation, a `noise` with another half-life, or correlated measurement error",
+    "cells": "a slow `noise`, or cell size as a covariate",
+    "together": "a `noise` that both observations share",
+}
+
+
+def trace_findings(likelihood: Likelihood, x: np.ndarray, seed: int) -> list[Finding]:
+    terms = {term: trace_channels(term, x) for term in lna_terms(likelihood)}
+    findings = [finding for term, channels in terms.items() for finding in unsuitable(term, channels, x, seed)]
+    tested = {
+        channel: innovation_tests(channel, likelihood.model.time_unit)
+        + [test for other in channels[:k] for test in joint_test(other, channel)]
+        for channels in terms.values()
+        for k, channel in enumerate(channels)
+    }
+    level = LEVEL / max(1, sum(map(len, tested.values())))
+    for channel, tests in tested.items():
+        if failed := sorted((test for test in tests if test.p < level), key=lambda test: test.p):
+            findings.append(_misfit(channel, failed, len(likelihood.fitted) > 1))
+    values = sum(channel.weight.sum() for channel in tested)
+    for term, channels in terms.items():
+        for channel in channels:
+            findings += _outliers(likelihood, term, channel, x, LEVEL / values)
+    return findings
+
+
+def _misfit(channel: Channel, failed: list[Test], several: bool) -> Finding:
+    kinds = {test.kind: [other for other in failed if other.kind == test.kind] for test in failed}
+    symptoms = []
+    for worst, *others in kinds.values():
+        elsewhere = [test.where for test in others if test.where not in ("", worst.where)]
+        places = "; also ".join(filter(None, [worst.where, listed(list(dict.fromkeys(elsewhere)), NAMED)]))
+        symptoms.append(worst.symptom + (f" ({places})" if places else ""))
+    subject = channel.name + (f" in {channel.cells.name}" if several else "")
+    text = (
+        f"The model does not fit {subject}: {'; '.join(symptoms)}. Look at the innovations, and try "
+        f"{_ADVICE[failed[0].kind]}. The intervals assume a right model, so read them as the least uncertainty there is."
+    )
+    return Finding("misfit", text)
+
+
+def _outliers(likelihood: Likelihood, term: TraceTerm, channel: Channel, x: np.ndarray, level: float) -> list[Finding]:
+    """Real innovations have heavier tails than the LNA's, so each is judged against its own cell's, by Student's t."""
+    z, cells = channel.innovation, channel.cells
+    _, first, cell, frames = np.unique(channel.cell, True, True, True)
+    usual = max(1.0, 1.4826 * float(np.median(np.abs(z))))
+    capped = np.minimum(z**2, (3 * usual) ** 2)
+    own = np.sqrt((np.bincount(cell, capped)[cell] - capped + 5 * usual**2) / (frames[cell] + 4))
+    odd = np.flatnonzero(2 * stdtr(20, -np.abs(z) / np.maximum(own, usual)) < level)
+    odd = odd[(np.diff(odd, prepend=-_ECHO - 1) > _ECHO) | (np.diff(cell[odd], prepend=-1) != 0)]
+    odd = odd[np.argsort(-np.abs(z[odd]), kind="stable")]
+    typical = np.bincount(cell, np.minimum(z**2, (5 * usual) ** 2)) / usual**2
+    wild = np.flatnonzero((frames >= 10) & (chdtrc(frames, typical / 3) < level))
+    sentences = []
+    if len(odd):
+        rows = [_reading(channel, value) for value in odd]
+        subject = f"{len(odd):,} readings" if len(odd) > 1 else "one reading"
+        sentences.append(f"The model finds {subject} in {cells.name} nearly impossible: {listed(rows, NAMED + 1)}.")
+        sentences += _influence(likelihood, term, channel, x, odd[0])
+    if len(wild):
+        names = listed([cells.trace_names[trace] for trace in channel.cell[first[wild]]], NAMED)
+        sentences.append(f"In {cells.name}, {channel.name} is far noisier than the model allows in trace {names}.")
+    closing = "No row was dropped. Check the images for tracking errors, divisions or debris, and if you find them "
+    closing += "leave those readings out."
+    return [Finding("outlier", " ".join([*sentences, closing]))] if sentences else []
+
+
+def _reading(channel: Channel, value: int) -> str:
+    cells = channel.cells
+    trace = "" if cells.trace is None else f"trace {cells.trace_names[channel.cell[value]]}, "
+    reading = f"{channel.name} = {channel.measured[value]:g}, {abs(channel.innovation[value]):.1f} sd off"
+    return f"row {cells.row[channel.row[value]]} ({trace}{reading})"
+
+
+def _influence(likelihood: Likelihood, term: TraceTerm, channel: Channel, x: np.ndarray, value: int) -> list[str]:
+    """The move of the estimates in one Newton step without a reading and its echo, in standard errors."""
+    information = likelihood.evaluate(x, True).information
+    if information is None or not information.size:
+        return []
+    near = slice(value, value + _ECHO + 1)
+    score = term.contributions(x).scores[channel.row[near][channel.cell[near] == channel.cell[value]]].sum(axis=0)
+    scale = np.sqrt(np.maximum(np.diag(information), 1e-290))
+    covariance = np.linalg.pinv(information / np.outer(scale, scale), rcond=1e-8, hermitian=True)
+    shifts = np.abs(covariance @ (score / scale)) / np.sqrt(np.maximum(np.diag(covariance), 1e-290))
+    name = likelihood.names[int(shifts.argmax())]
+    return [f"The worst shifts {name} by about {shifts.max():.2g} standard errors."] if shifts.max() >= 0.1 else []
