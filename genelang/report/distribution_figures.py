@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from genelang.report.count_series import Sample, Series
 from genelang.report.grid import WIDTH, legend_above, small_multiples
@@ -15,6 +15,7 @@ from genelang.report.style import MEASURED, SHADE, Figure, canvas, finish
 from genelang.study.panels import Panel
 
 MOST_IN_FIGURE = 30
+BINS = 30
 RESIDUAL_RANGE = 6
 
 
@@ -26,7 +27,7 @@ def distribution_figures(series: Series) -> list[Figure]:
     pages = [
         group[start : start + MOST_IN_FIGURE] for group in groups for start in range(0, len(group), MOST_IN_FIGURE)
     ]
-    edges = display_edges([sample.panel for sample in series.samples], 30)
+    edges = display_edges([sample.panel for sample in series.samples], BINS)
     return [_distributions(series, samples, edges) for samples in pages]
 
 
@@ -76,6 +77,8 @@ def _distributions(series: Series, samples: list[Sample], edges: np.ndarray) -> 
             caption += " Predicted cells took no part in the fit."
         if any(sample.failing for sample in samples):
             caption += " A star marks where the two differ by more than sampling explains."
+        if len({axes.get_xlim() for axes in panels}) > 1:
+            caption += " Narrow distributions have a shorter axis of their own."
         if any(len(axes.texts) > 1 for axes in panels):
             caption += " Where the bar at zero is cut, its measured and modelled shares are written out."
         title = ", ".join(filter(None, [f"Distributions of {series.name}", shared]))
@@ -83,7 +86,9 @@ def _distributions(series: Series, samples: list[Sample], edges: np.ndarray) -> 
 
 
 def _draw(axes: Axes, series: Series, sample: Sample, edges: np.ndarray, colours: dict[str, str]) -> dict[str, Any]:
-    panel, widths, centres = sample.panel, np.diff(edges), (edges[1:] + edges[:-1]) / 2
+    panel, own = sample.panel, display_edges([sample.panel], BINS)
+    edges = own if np.ptp(own) < np.ptp(edges) / 3 else edges
+    widths, centres = np.diff(edges), (edges[1:] + edges[:-1]) / 2
 
     def density(rows: np.ndarray | slice) -> np.ndarray:
         weight = panel.weight[rows]
@@ -92,26 +97,40 @@ def _draw(axes: Axes, series: Series, sample: Sample, edges: np.ndarray, colours
     measured, fitted = density(slice(None)), _fitted_shares(panel, edges) / widths
     replicates = {name: density(rows) for name, rows in sample.replicates().items()} if colours else {}
     axes.fill_between(edges, [*measured, 0], step="post", color=SHADE, linewidth=0, label="measured")
-    if len(replicates) > 1:
-        for name, heights in replicates.items():
-            axes.plot(centres, heights, color=colours[name], linewidth=0.7, label=series.replicate_label(name, colours))
-    axes.plot(centres, fitted, **sample.line)
+    # Empty cells are often a peak of their own, which a line to the next bin would smear.
+    first = int(edges[0] == -0.5 and len(centres) >= 12)
+    for name, heights in replicates.items() if len(replicates) > 1 else ():
+        label = series.replicate_label(name, colours)
+        axes.plot(centres[first:], heights[first:], color=colours[name], linewidth=0.7, label=label)
+    axes.plot(centres[first:], fitted[first:], **sample.line)
+    dotted = len(centres) if len(centres) < 12 else first
+    axes.plot(centres[:dotted], fitted[:dotted], "o", color=sample.colour, markersize=3)
     heights = np.max([measured, fitted, *replicates.values()], axis=0)
     notes, top = [f"n = {panel.count:,.0f}"], heights.max()
-    if edges[0] == -0.5 and top > 4 * heights[1:].max() and measured[1:].any():
+    if first and top > 3 * heights[1:].max() > 0:
         notes.append(f"zero: {measured[0]:.0%}, model {fitted[0]:.0%}")
         top = 1.3 * heights[1:].max()
     for line, text in enumerate(notes):
         place = {"xycoords": "axes fraction", "xytext": (0, -9 * line), "textcoords": "offset points"}
         axes.annotate(text, (1, 1), **place, ha="right", va="top", fontsize=7, color=MEASURED)
-    axes.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.15 * top))
+    axes.set(xlim=(edges[0] - 0.02 * np.ptp(edges), edges[-1]), ylim=(0, 1.15 * top))
     columns = {"bin from": edges[:-1], "bin to": edges[1:], "measured": measured, "model": fitted}
     return sample.keys | columns | {f"replicate {name}": heights for name, heights in replicates.items()}
 
 
+def _residual_bins(panels: list[Panel]) -> tuple[np.ndarray, list[str]]:
+    """Edges, and each bin's name. Counts from zero get bins that widen as the count rises."""
+    edges = display_edges(panels, 14)
+    if not all(map(_is_count, panels)):
+        return edges, [f"{centre:.3g}" for centre in (edges[1:] + edges[:-1]) / 2]
+    if edges[0] == -0.5:
+        edges = np.unique(np.ceil(np.linspace(0, np.sqrt(edges[-1]), 15) ** 2)) - 0.5
+    return edges, [f"{low + 0.5:.0f}" + f"–{high - 0.5:.0f}" * bool(high > low + 1) for low, high in pairwise(edges)]
+
+
 def residual_figure(series: Series) -> Figure:
     samples = series.samples
-    edges = display_edges([sample.panel for sample in samples], 16)
+    edges, names = _residual_bins([sample.panel for sample in samples])
     reach = np.concatenate([[-np.inf], edges[1:-1], [np.inf]])
     observed = np.array([np.histogram(each.panel.values, reach, weights=each.panel.weight)[0] for each in samples])
     expected = np.array([each.panel.count * _fitted_shares(each.panel, reach) for each in samples])
@@ -121,15 +140,15 @@ def residual_figure(series: Series) -> Figure:
         "Measured less expected cells, in standard deviations of sampling (Freeman–Tukey residuals). Under a right "
         "model, nineteen in twenty lie between −2 and 2. The outer bins include all cells beyond them."
     )
-    size = (5.5, 2.6) if len(samples) == 1 else (WIDTH * 0.85, max(1.8, 0.9 + 0.145 * len(samples)))
+    size = (5.5, 2.6) if len(samples) == 1 else (WIDTH * 0.85, max(2.0, 1.1 + 0.145 * len(samples)))
     with canvas(size=size) as (drawing, (axes,)):
         if len(samples) == 1:
             axes.axhspan(-2, 2, color=SHADE, alpha=0.4, linewidth=0)
-            axes.bar(edges[:-1], residuals[0], np.diff(edges), align="edge", color=samples[0].colour, edgecolor="white")
+            axes.bar(range(len(names)), residuals[0], color=samples[0].colour)
             axes.set_ylabel("Residual")
         else:
-            rows = np.arange(len(samples) + 1) - 0.5
-            mesh = axes.pcolormesh(edges, rows, residuals, cmap="RdBu_r", vmin=-RESIDUAL_RANGE, vmax=RESIDUAL_RANGE)
+            grid = np.arange(len(names) + 1) - 0.5, np.arange(len(samples) + 1) - 0.5
+            mesh = axes.pcolormesh(*grid, residuals, cmap="RdBu_r", vmin=-RESIDUAL_RANGE, vmax=RESIDUAL_RANGE)
             labels = [", ".join(filter(None, [each.heading[:60], each.panel.moment])) for each in samples]
             axes.set_yticks(range(len(samples)), labels, fontsize=7)
             axes.invert_yaxis()
@@ -137,7 +156,7 @@ def residual_figure(series: Series) -> Figure:
             drawing.colorbar(mesh, label="Residual", extend="both", shrink=shrink, aspect=12, anchor=(0, 1))
             caption += " Red has more cells than the model expects, and blue fewer."
         axes.set_xlabel(series.observation)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_xticks(range(len(names)), names, fontsize=7, rotation=45, ha="right", rotation_mode="anchor")
         tables = [
             each.keys
             | {"bin from": reach[:-1], "bin to": reach[1:], "measured": cells, "model": model, "residual": off}

@@ -16,6 +16,7 @@ from genelang.model.expression import Expr, Name, Number, names
 from genelang.model.parts import Reaction
 from genelang.model.printing import expression_text, reaction_text
 from genelang.report.style import MEASURED, Figure, canvas, finish
+from genelang.study.result import Estimate
 
 ACROSS, DOWN, STUB = 1.9, 1.6, 0.85  # inches between neighbours, between rows, and to a ∅
 IN_ROW = 6
@@ -32,7 +33,7 @@ class Arrow:
     catalytic: bool
 
 
-def mechanism_figures(model: CheckedModel, estimates: Mapping[str, float]) -> list[Figure]:
+def mechanism_figures(model: CheckedModel, estimates: Mapping[str, Estimate]) -> list[Figure]:
     """None where the network is too large to read as a picture."""
     if not model.reactions or len(model.counted) > MOST_NODES:
         return []
@@ -61,21 +62,35 @@ def mechanism_figures(model: CheckedModel, estimates: Mapping[str, float]) -> li
             returns = any((other.start, other.end) == (arrow.end, arrow.start) for other in labels)
             _draw_arrow(axes, arrow, "\n".join(texts), places, boxes, returns)
         caption = "Squares are gene states and ovals are molecules. A dashed arrow does not use up its start."
+        if any(None in (found.low, found.high) for found in estimates.values()):
+            caption += " A rate that the data leave open has its 95% limit, or a question mark."
         if model.time_unit:
             caption += f" Rates are per {model.time_unit}."
         table = {"reaction": [reaction_text(reaction) for reaction in model.reactions]}
         return [
-            finish(drawing, "mechanism", "The mechanism", caption, table | {"values": rate_values(model, estimates)})
+            finish(
+                drawing,
+                "mechanism",
+                "Reactions and their rates",
+                caption,
+                table | {"values": rate_values(model, estimates)},
+            )
         ]
 
 
-def rate_values(model: CheckedModel, estimates: Mapping[str, float]) -> list[str]:
+def rate_values(model: CheckedModel, estimates: Mapping[str, Estimate]) -> list[str]:
     """For each reaction, the estimates that its rate reads directly."""
     read = [names(reaction.rate, *(burst.mean for burst in reaction.bursts)) for reaction in model.reactions]
     return [
-        ", ".join(f"{name} = {value:.4g}" for name, value in estimates.items() if name.partition("[")[0] in found)
+        ", ".join(_statement(name, value) for name, value in estimates.items() if name.partition("[")[0] in found)
         for found in read
     ]
+
+
+def _statement(name: str, found: Estimate) -> str:
+    if found.low is None:
+        return f"{name} = ?" if found.high is None else f"{name} ≤ {found.high:.3g}"
+    return f"{name} ≥ {found.low:.3g}" if found.high is None else f"{name} = {found.estimate:.3g}"
 
 
 def _arrows(model: CheckedModel, reaction: Reaction) -> list[Arrow]:
@@ -87,7 +102,9 @@ def _arrows(model: CheckedModel, reaction: Reaction) -> list[Arrow]:
     return [arrow for arrow in arrows if arrow.start != arrow.end] or [Arrow(NOTHING, end, False) for end in made]
 
 
-def _label(model: CheckedModel, reaction: Reaction, number: int, estimates: Mapping[str, float], numbered: bool) -> str:
+def _label(
+    model: CheckedModel, reaction: Reaction, number: int, estimates: Mapping[str, Estimate], numbered: bool
+) -> str:
     text = _value_text(model, reaction.rate, estimates)
     if not text:
         signals = [*model.counted, *(part.name for part in (*model.inputs, *model.noises, *model.covariates))]
@@ -99,14 +116,15 @@ def _label(model: CheckedModel, reaction: Reaction, number: int, estimates: Mapp
     return "\n".join([text, *bursts])
 
 
-def _value_text(model: CheckedModel, expr: Expr, estimates: Mapping[str, float]) -> str:
+def _value_text(model: CheckedModel, expr: Expr, estimates: Mapping[str, Estimate]) -> str:
     """A name with its value, or a short expression; empty for a long one."""
     if isinstance(expr, Number):
         return f"{expr.value:.3g}"
     plain = {part.name for part in model.constants if not part.per} | {p.name for p in model.parameters if not p.per}
-    if isinstance(expr, Name) and (expr.name in plain or expr.name in estimates):
-        value = estimates.get(expr.name, model.values(parameters=estimates).get(expr.name))
-        return f"{expr.name} = {value:.3g}"
+    if isinstance(expr, Name) and expr.name in estimates:
+        return _statement(expr.name, estimates[expr.name])
+    if isinstance(expr, Name) and expr.name in plain:
+        return f"{expr.name} = {model.values()[expr.name]:.3g}"
     text = expression_text(expr)
     return text if len(text) <= 22 else ""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,9 @@ def _over_time(series: Series, courses: list[list[Sample]], model: CheckedModel,
             times, curves = _curves(course, model, estimates)
             for axes, curve, name in zip(pair, curves, NAMES, strict=True):
                 axes.plot(times, curve, **course[0].line)
-                axes.set(xlabel=time_label(model.time_unit), title=course[0].heading)
+                axes.set_xlabel(time_label(model.time_unit))
                 axes.set_ylabel(f"{series.observation}: {name}" if column == 0 else "")
+            pair[0].set_title(textwrap.fill(course[0].heading, 32))
             source = {"time": times, "source": "model"}
             tables.append(course[0].keys | source | dict(zip(NAMES, curves, strict=True)))
             tables += _measured(pair, series, course, np.array([sample.panel.time for sample in course]))

@@ -13,6 +13,7 @@ import numpy as np
 from genelang.diagnostics import GenelangError
 from genelang.likelihood.total import Likelihood
 from genelang.model.checked import CheckedModel, level_text
+from genelang.model.expression import TIME, Signal, names
 from genelang.model.printing import expression_text, reaction_text, scheme_text
 from genelang.report import wording
 from genelang.report.estimate_figures import estimate_figures, input_figures, profile_figures
@@ -52,8 +53,9 @@ class Report:
 
             report._add("posterior", "the posterior", lambda: posterior_figures(fit))
         report._add("not_learned", "the profiles", lambda: profile_figures(fit))
-        values = fit.estimates | {name: found.estimate for name, found in fit.derived.items()}
-        report._add("mechanism", "the mechanism", lambda: mechanism_figures(fit.model, values))
+        report._add(
+            "mechanism", "the mechanism", lambda: mechanism_figures(fit.model, {**fit.parameters, **fit.derived})
+        )
         return report
 
     @property
@@ -70,8 +72,8 @@ class Report:
         for figure in figures:
             # Some file systems take names that differ only in case for one.
             taken = {name.casefold() for name in (*self.figures, "posterior")}
-            names = (figure.name + f"-{number}" * (number > 1) for number in range(1, len(taken) + 2))
-            self.sections[section].append(replace(figure, name=next(n for n in names if n.casefold() not in taken)))
+            stems = (figure.name + f"-{number}" * (number > 1) for number in range(1, len(taken) + 2))
+            self.sections[section].append(replace(figure, name=next(n for n in stems if n.casefold() not in taken)))
 
     def _count_figures(self, held_out: Likelihood | None) -> list[Figure]:
         from genelang.report.count_series import count_series
@@ -95,7 +97,7 @@ class Report:
             self.predictions += [sample.failing for sample in series.samples if sample.predicted]
         for table in suspects(fit.likelihood, x, fitted) if fit.parameters else ():
             self.influential += [
-                (table.cells.name, table.text(row), table.parameter[row], f"{table.shift[row]:.2g}")
+                (Path(table.cells.name).name, table.text(row), table.parameter[row], f"{table.shift[row]:.2g}")
                 for row in np.argsort(-table.shift, kind="stable")[:INFLUENTIAL]
             ]
         figures += joint_figures(fit.likelihood, x, predicted=False)
@@ -122,7 +124,7 @@ class Report:
             "prediction": wording.prediction(fit, sum(self.predictions), len(self.predictions)),
             "methods": wording.methods(fit),
         }
-        schemes = zip(model.reactions, rate_values(model, fit.estimates), strict=True)
+        schemes = zip(model.reactions, rate_values(model, fit.parameters), strict=True)
         return render(
             "fit.html",
             title=model.title or Path(model.sources[0].name).name,
@@ -186,7 +188,10 @@ def _meanings(model: CheckedModel) -> dict[str, str]:
         *((f"how long {each.name} lasts", (each.lasts,)) for each in model.species if each.lasts is not None),
         *((f"the reading {each.name}", each.expressions) for each in model.observations),
     ]
-    reads = [(text, model.reads(*exprs)) for text, exprs in uses]
+    signals = [(f"the input {each.name}", model.reads(Signal(each.name, TIME))) for each in model.inputs]
+    # A parameter that shapes an input is not named again for each rate that follows the input.
+    through = set().union(*(read for _, read in signals))
+    reads = signals + [(text, names(*exprs) | (model.reads(*exprs) - through)) for text, exprs in uses]
     for parameter in model.parameters:
         places = [text for text, read in reads if parameter.name in read]
         meanings[parameter.name] = "; ".join(places[:3]) + "; …" * (len(places) > 3)

@@ -6,8 +6,8 @@ from genelang.study.result import Estimate, Fit
 from genelang.study.words import listed
 
 HEADINGS = {
-    "misfit": "The model does not fit",
-    "outlier": "Nearly impossible cells",
+    "misfit": "Misfit",
+    "outlier": "Outliers",
     "lna_unsuitable": "The Gaussian approximation is in doubt",
     "replicates_disagree": "The replicates disagree",
     "unidentified": "Not determined by the data",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def verdicts(found: list[list[Panel]], seed: int) -> list[Verdict]:
 
 def _misfit(panels: list[Panel], verdict: Verdict, several: bool, random: np.random.Generator) -> Finding:
     worst = panels[int(verdict.score.argmax())]
-    subject = worst.observation + (f" in {worst.cells.name}" if several else "")
+    subject = worst.observation + (f" in {Path(worst.cells.name).name}" if several else "")
     (mean, sd), (fitted_mean, fitted_sd) = worst.measured_moments(), worst.fitted_moments()
     contrast = (
         f"the cells have mean {mean:.4g} and standard deviation {sd:.4g}, and the model {fitted_mean:.4g} and "
@@ -52,7 +53,8 @@ def _misfit(panels: list[Panel], verdict: Verdict, several: bool, random: np.ran
     if len(panels) == 1:
         opening = f"The model does not fit the distribution of {subject}: {contrast}."
     else:
-        where = _where([panel.label for panel in panels], verdict)
+        alike = len({panel.condition for panel in panels}) == 1
+        where = _where([panel.moment if alike else panel.label for panel in panels], verdict)
         opening = f"The model does not fit {subject} {where}. At the worst, {worst.label}, {contrast}."
     if sd > 1.1 * fitted_sd and abs(mean - fitted_mean) < 0.2 * sd:
         advice = (
@@ -123,8 +125,8 @@ def _outliers(table: Suspects) -> list[Finding]:
     rows = rows[np.argsort(table.expected[rows], kind="stable")]
     listed = _some([table.text(row) for row in rows[:NAMED]], ", ", len(rows))
     subject = f"{len(rows):,} rows" if len(rows) > 1 else "one row"
-    sentences = [f"The model finds {subject} of {table.cells.name} nearly impossible: {listed}."]
-    if table.shift[strongest := int(table.shift.argmax())] >= 0.1:
+    sentences = [f"The model finds {subject} of {Path(table.cells.name).name} nearly impossible: {listed}."]
+    if table.shift[strongest := int(table.shift.argmax())] >= 0.05:
         sentences.append(
             f"The cell that moves the estimates most is in {table.text(strongest)}: it shifts "
             f"{table.parameter[strongest]} by about {table.shift[strongest]:.2g} standard errors."
