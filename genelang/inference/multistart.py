@@ -1,34 +1,29 @@
-"""The search for the best optimum: many starts, of which the poor ones are dropped early."""
+"""The search for the best optimum: many rough climbs, of which the hopeless stop early, and a few exact ones."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from genelang.diagnostics import AccuracyError, Diagnostic
-from genelang.inference.climb import Climb, climb, polish
+from genelang.inference.climb import Climb, polish
 from genelang.inference.objective import Objective
 from genelang.inference.parallel import parallel_map
+from genelang.inference.scouts import ALIKE, MARGIN, Scouts
 
-SAME = 0.1  # optima this close in value count as one
+SAME = 0.1  # exact optima this close in value count as one
+_FINALISTS = 6
 
 
 @dataclass(frozen=True)
 class Optima:
-    """The climbs that were followed to the end, best first."""
+    """The exact optima, best first, and how many of the starts led to each."""
 
     climbs: tuple[Climb, ...]
+    counts: tuple[int, ...]
     starts: int
-
-    @classmethod
-    def of(cls, climbs: Sequence[Climb], starts: int, origin: np.ndarray) -> Optima:
-        """Of those that tie for the top, as along a ridge, the nearest to `origin` comes first."""
-        ranked = sorted(climbs, key=lambda one: -one.point.value)
-        tied = [one for one in ranked if one.point.value > ranked[0].point.value - 1e-3]
-        best = min(tied, key=lambda one: round(float(np.linalg.norm(one.point.z - origin)), 1))
-        return cls((best, *(one for one in ranked if one is not best)), starts)
 
     @property
     def best(self) -> Climb:
@@ -36,10 +31,14 @@ class Optima:
 
     @property
     def reached(self) -> int:
-        return sum(one.point.value > self.best.point.value - SAME for one in self.climbs)
+        least = self.best.point.value - SAME
+        return sum(count for one, count in zip(self.climbs, self.counts, strict=True) if one.point.value > least)
 
     def improved(self, better: Climb) -> Optima:
-        return replace(self, climbs=(better, *self.climbs[1:]))
+        """One that is little better lies further along the same ridge, so the same starts lead to it."""
+        if better.point.value < self.best.point.value + 2 * ALIKE:
+            return Optima((better, *self.climbs[1:]), (self.reached, *(0 for _ in self.counts[1:])), self.starts)
+        return Optima((better, *self.climbs), (1, *self.counts), self.starts)
 
 
 def search(
@@ -49,20 +48,35 @@ def search(
     done: Callable[[int, int], None] | None = None,
     origin: np.ndarray | None = None,
 ) -> Optima:
-    """From `origin`, by default the file's values, and from random points about it."""
+    """From `origin`, by default the file's values, then in rounds from random points."""
     x = objective.likelihood.space.initial if origin is None else origin
-    centre, random = objective.scale.search(x), np.random.default_rng(seed)
-    n = len(centre)
-    count = starts or 2 + 2 * n
-    points = [centre, *(centre + random.normal(size=n) * (1 + index % 2) for index in range(count - 1))]
-
-    def run(z: np.ndarray) -> Climb | None:
-        own = objective.copy()
-        point = own(np.clip(z, own.scale.lower, own.scale.upper))
-        return polish(own, climb(own, Climb.at(point), 1e-2, 100)) if point else None
-
-    climbs = [one for one in parallel_map(run, points, done) if one]
-    if not climbs:
-        objective.likelihood.evaluate(x, derivatives=True)
+    centre = objective.scale.search(x)
+    if starts == 1 and (point := (own := objective.copy())(centre)):
+        return Optima((polish(own, Climb.at(point)),), (1,), 1)
+    scouts = Scouts(objective, centre, seed)
+    scouts.explore(starts, done)
+    if not (finals := _finals(objective, scouts.places())):
+        objective.likelihood.copy().evaluate(x, derivatives=True)  # raises with the reason, if there is one
         raise AccuracyError(Diagnostic("the likelihood is not finite at any start", mend="give better starting values"))
-    return Optima.of(climbs, count, centre)
+    # Of those that tie for the top, as along a ridge, the nearest to the origin comes first.
+    tie = max(one.point.value for one, _ in finals) - 1e-3
+    finals.sort(key=lambda final: (-min(final[0].point.value, tie), np.linalg.norm(final[0].point.z - centre)))
+    return Optima(tuple(one for one, _ in finals), tuple(count for _, count in finals), scouts.tried)
+
+
+def _finals(objective: Objective, places: list[list[Climb]]) -> list[tuple[Climb, int]]:
+    """Exact climbs from the best places, and from further ones if rough values prove to have flattered those."""
+
+    def finish(place: list[Climb]) -> tuple[Climb, int] | None:
+        own = objective.copy()
+        point = own(place[0].point.z)
+        return (polish(own, place[0].resumed(point)), len(place)) if point else None
+
+    finals: list[tuple[Climb, int]] = []
+    for first in range(0, min(len(places), 3 * _FINALISTS), _FINALISTS):
+        leader = places[first][0].point.value
+        if any(one.point.value > leader - ALIKE for one, _ in finals):
+            break
+        batch = [place for place in places[first : first + _FINALISTS] if place[0].point.value > leader - MARGIN]
+        finals += filter(None, parallel_map(finish, batch))
+    return finals

@@ -40,7 +40,7 @@ class Objective:
         """With its own solver state, so that what it gives does not depend on what others have asked."""
         twin = copy.copy(self)
         twin.likelihood = self.likelihood if self.shared else self.likelihood.copy()
-        twin.rough, twin.noise = rough, 3e-2 if rough else 3e-3
+        twin.rough, twin.noise = rough, 0.1 if rough else 3e-3
         return twin
 
     def __call__(self, z: np.ndarray) -> Point | None:

@@ -1,107 +1,97 @@
-"""Follows a density's ridges out to both tails of every coordinate, before any chain runs.
-
-A chain finds a thin arm that turns off a ridge only by luck, and chains that all miss it agree with each other. A
-scout pushes one coordinate outwards and lets the others climb back to the crest, which leads it round such corners.
-"""
+"""Rough climbs from many starts, in rounds. Each learns from those before it where to start and when to give up."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from genelang.inference.density import PosteriorDensity
-from genelang.inference.mixture import Mixture
-from genelang.inference.objective import Point
+from genelang.inference.climb import Climb, climb, tether
+from genelang.inference.objective import Objective, Point
 from genelang.inference.parallel import parallel_map
 
-_DEPTH = 7.0  # a scout turns back once the mass about it has fallen by this much, in log units
-_MOST_STATIONS = 30  # of one scout
-_NEAR = 4.0  # squared standard deviations for each coordinate
+ALIKE = 0.5  # rough optima this close in value count as one
+MARGIN = 5.0  # a rough optimum this far below the best may still prove the best
+_LEG = 8  # steps between two looks at a climb's progress
 
 
-class Terrain:
-    """Gaussian approximations about points. None is wider than `reach`, where the density says nothing."""
+class Scouts:
+    """Each start has its own random numbers and solver state, so the number of cores changes nothing."""
 
-    def __init__(self, density: PosteriorDensity, reach: np.ndarray) -> None:
-        self.density, self.reach = density, reach
+    def __init__(self, objective: Objective, centre: np.ndarray, seed: int) -> None:
+        self.objective, self.centre, self.seed = objective, centre, seed
+        self.pull = tether(centre, 0.03)  # keeps ridges short, and rates from the extremes that are slow to solve
+        self.found: list[Climb] = []  # best first
+        self.tried = 0
 
-    def spread(self, point: Point) -> np.ndarray:
-        return covariance(point.information, np.diag(self.reach))
+    def explore(self, starts: int | None, done: Callable[[int, int], None] | None) -> None:
+        """Without a number of starts, it goes on for as long as more optima are to be expected, up to a limit."""
+        n = len(self.centre)
+        usual = starts or min(8 * n, 160)
+        self.found, self.tried = [*filter(None, [self.scout(0)])], 1  # here, which loads the kernels for the workers
 
-    def log_mass(self, point: Point) -> float:
-        return point.value + np.linalg.slogdet(self.spread(point))[1] / 2
+        def tell(total: int, finished: int, _: int) -> None:
+            if done:
+                done(self.tried + finished, total)
 
-    def crest(self, point: Point, free: np.ndarray, limit: int) -> Point:
-        """Damped Newton steps in the free coordinates."""
-        leash = 2.0
-        for _ in range(limit if free.any() else 0):
-            step = np.zeros(len(free))
-            bent = covariance(point.information[np.ix_(free, free)], np.diag(leash * self.reach[free]))
-            step[free] = bent @ point.gradient[free]
-            if step @ point.gradient < 0.02:
+        while self.tried < (starts or 1.5 * usual):
+            last = min(self.tried + max(6, n + n % 2), starts or math.inf)
+            climbs = parallel_map(self.scout, range(self.tried, int(last)), partial(tell, max(usual, int(last))))
+            self.found = sorted([*self.found, *filter(None, climbs)], key=lambda one: -one.point.value)
+            self.tried = int(last)
+            basins = self.basins()
+            # By the rule of Boender and Rinnooy Kan (1987), less than half an optimum is then left to find.
+            complete = len(self.found) >= 2 * len(basins) ** 2 + 3 * len(basins) + 2
+            if not starts and (complete or (self.tried >= usual and (not basins or len(basins[0]) > 1))):
+                return
+
+    def scout(self, index: int) -> Climb | None:
+        """None if the model fails wherever it tries to start, or if it only fell back to the optimum that it shook."""
+        own, random = self.objective.copy(rough=True), np.random.default_rng([self.seed, index])
+        for attempt in range(8 if index else 1):
+            z, shaken = self.propose(index, random, 0.85**attempt)
+            if point := own(np.clip(z, own.scale.lower, own.scale.upper)):
                 break
-            step /= max(1.0, np.abs(step / self.reach).max() / leash)
-            trial = self.density.expand(point.z + step)
-            if trial and trial.value > point.value:
-                point, leash = trial, min(2 * leash, 2.0)
-            else:
-                leash = np.abs(step / self.reach).max() / 3
-        return point
+        else:
+            return None
+        best, found = self.found[0].point.value if self.found else -math.inf, Climb.at(point)
+        for _ in range(12):
+            before, found = found.point.value, climb(own, found, 0.03, _LEG, self.pull)
+            if found.ended or found.point.value + 6 * (found.point.value - before) < best - MARGIN:
+                break
+        return None if shaken and -ALIKE < shaken.value - found.point.value < ALIKE else found
 
-    def scout(self, top: Point, coordinate: int, sign: float) -> list[Point]:
-        stations, point, stride = [], top, 1.0
-        free, best = np.arange(len(top.z)) != coordinate, self.log_mass(top)
-        for _ in range(_MOST_STATIONS):
-            # One standard deviation of this coordinate, with the others following.
-            along = self.spread(point)[coordinate]
-            trial = self.density.expand(point.z + sign * stride * along / math.sqrt(along[coordinate]))
-            trial = trial and self.crest(trial, free, 6)
-            if trial is None or trial.value < point.value - 4:
-                if (stride := stride / 3) < 0.03:
+    def propose(self, index: int, random: np.random.Generator, reach: float) -> tuple[np.ndarray, Point | None]:
+        """The first round scatters about the centre. Later ones also keep part of a good optimum."""
+        n, basins = len(self.centre), self.basins()
+        noise = reach * random.normal(size=n)
+        if self.tried <= 1 or index % 3 == 0 or not basins:
+            return self.centre + noise * (0 if index == 0 else 1 + index % 2), None
+        elite = basins[min(random.geometric(0.4), len(basins)) - 1][0].point
+        if index % 3 == 1:  # half of the parameters start afresh
+            return np.where(random.permutation(n) < n / 2, self.centre + 2 * noise, elite.z), None
+        # Those that this optimum leaves idle are shaken hardest.
+        errors = np.sqrt(np.linalg.pinv(elite.information + np.eye(n) / 9, hermitian=True).diagonal())
+        return elite.z + np.clip(5 * errors, 0.5, 3) * noise, elite
+
+    def basins(self) -> list[list[Climb]]:
+        """The climbs by the value that they reached, best first."""
+        return self._grouped(math.inf)
+
+    def places(self) -> list[list[Climb]]:
+        """The climbs by where they ended, best first."""
+        return self._grouped(1.5)
+
+    def _grouped(self, distance: float) -> list[list[Climb]]:
+        groups: list[list[Climb]] = []
+        for one in self.found:
+            for group in groups:
+                first = group[0].point
+                if first.value - one.point.value < ALIKE and np.abs(first.z - one.point.z).max() < distance:
+                    group.append(one)
                     break
-                continue
-            point, stride = trial, min(2 * stride, 1.0)
-            stations.append(point)
-            best = max(best, mass := self.log_mass(point))
-            if mass < best - _DEPTH:
-                break
-        return stations
-
-
-def covariance(information: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """(information + (root rootᵀ)⁻¹)⁻¹, kept positive definite however unlike its directions are."""
-    values, vectors = np.linalg.eigh(root.T @ information @ root)
-    half = root @ vectors / np.sqrt(1 + np.clip(values, 0.0, 1e13))
-    return half @ half.T
-
-
-def survey(terrain: Terrain, starts: list[Point]) -> Mixture:
-    """A component at each top and at each station of its scouts, with more weight on the tails than they have.
-
-    Starts after the first matter only where they lead to a top of their own.
-    """
-    size = len(starts[0].z)
-    kept: list[tuple[Point, np.ndarray]] = []
-
-    def distance(point: Point) -> float:
-        return min(((point.z - other.z) @ form @ (point.z - other.z) for other, form in kept), default=math.inf)
-
-    def scout(way: tuple[Point, int, float]) -> list[Point]:
-        return Terrain(terrain.density.copy(), terrain.reach).scout(*way)
-
-    best = -math.inf
-    for start in starts:
-        if distance(start) < _NEAR * size:
-            continue
-        top = terrain.crest(start, np.ones(size, bool), 100)
-        best = max(best, mass := terrain.log_mass(top))
-        if distance(top) < _NEAR * size or mass < best - _DEPTH:
-            continue
-        ways = [(top, coordinate, sign) for coordinate in range(size) for sign in (-1.0, 1.0)]
-        for point in [top, *(point for stations in parallel_map(scout, ways) for point in stations)]:
-            if distance(point) > 0.5:  # several scouts may follow one ridge
-                kept.append((point, point.information + np.diag(terrain.reach**-2)))
-    masses = np.array([terrain.log_mass(point) for point, _ in kept])
-    weights = np.exp(0.5 * (masses - masses.max())) + 1e-300
-    return Mixture(weights, np.array([point.z for point, _ in kept]), np.array([terrain.spread(p) for p, _ in kept]))
+            else:
+                groups.append([one])
+        return groups

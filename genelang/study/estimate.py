@@ -113,8 +113,6 @@ def not_converged(optima: Optima) -> list[Finding]:
     if optima.reached > 1:
         return []
     text = f"The best optimum was reached by only one of {optima.starts} starts" if optima.starts > 1 else ""
-    if len(optima.climbs) > 1:
-        text += f", and the next best is {optima.best.point.value - optima.climbs[1].point.value:.3g} lower"
     text = (
         f"{text or 'The search had one start only'}, so a better fit may exist. "
         f"Run again with --starts {max(20, 4 * optima.starts)} or another --seed, and see whether it holds."

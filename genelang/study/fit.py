@@ -13,6 +13,7 @@ from genelang.likelihood.prior import Prior
 from genelang.likelihood.total import Likelihood
 from genelang.model.checked import CheckedModel
 from genelang.study.estimate import estimate
+from genelang.study.prior_dominated import dominated_intervals
 from genelang.study.provenance import changed_data, hashes, versions
 from genelang.study.result import Finding, Fit, Progress, silent
 
@@ -45,8 +46,10 @@ def fit(
     if posterior and likelihood.names:
         from genelang.study.posterior import sample_posterior
 
-        draws, remarks = sample_posterior(likelihood, found.x, seed, progress)
+        draws, remarks = sample_posterior(likelihood, found.x, seed, progress, found.parameters, found.plausible)
         findings += remarks
+    else:
+        findings += dominated_intervals(likelihood.space, found.parameters)
     return Fit(
         model=model,
         data=tuple(data),

@@ -41,7 +41,7 @@ def subset(likelihood: Likelihood, replicate: str, alone: bool) -> Likelihood:
     """The cells of one replicate, or all others, with the same parameters."""
     masks = [_belongs(cells, replicate) == alone for cells in likelihood.fitted]
     data = [cells.select(mask) for cells, mask in zip(likelihood.fitted, masks, strict=True) if mask.any()]
-    return Likelihood(likelihood.model, data, likelihood.space)
+    return likelihood.rescored(data)
 
 
 def _belongs(cells: Cells, replicate: str) -> np.ndarray:

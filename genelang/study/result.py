@@ -73,7 +73,7 @@ class ReplicateFit:
 class Search:
     starts: int
     reached: int  # how many of them ended at the best optimum
-    optima: tuple[float, ...]  # log-likelihood plus log-prior of the starts that were followed to the end, best first
+    optima: tuple[float, ...]  # log-likelihood plus log-prior of those that were climbed exactly, best first
 
 
 @dataclass(frozen=True)
