@@ -72,7 +72,7 @@ def moment_estimates(n: np.ndarray) -> np.ndarray:
 
 
 def exact_log_likelihood(counts: np.ndarray, x: np.ndarray) -> float:
-    """p(n) = Poisson(n; kr) B(kon + n, koff) / B(kon, koff) · ₁F₁(koff; kon + koff + n; kr), whose terms are positive."""
+    """p(n) = Poisson(n; kr) B(kon + n, koff) / B(kon, koff) · ₁F₁(koff; kon + koff + n; kr)."""
     if not np.isfinite(x).all():
         return -np.inf
     (kon, koff, kr), (n, cells) = x, np.unique(counts, return_counts=True)

@@ -170,7 +170,7 @@ def _names(sheet: Sheet, separator: str, header: Row, body: list[Row], width: in
         # In an aligned table one space may lie within a name.
         spaced = re.split(r"\s{2,}", sheet.lines[header[0] - 1].strip("#% \t\n"))
         names = spaced if len(spaced) == width else names if names[0] else names[1:]
-    if body and width == len(names) + 1 and all(len(entries) == width and entries[-1] for _, entries in body):
+    if all(len(entries) == len(names) + 1 for _, entries in body) and any(entries[-1] for _, entries in body):
         # R and pandas leave the column of row names out of the header.
         labels = [entries[0] for _, entries in body]
         quoted = sheet.lines is not None and sheet.lines[body[0][0] - 1].startswith('"')

@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,7 @@ def _columns(names: Sequence[str], sample: list[list[Entry]], faults: Faults) ->
         if len(set(headers)) < len(headers) and all(is_number(header) for header in headers):
             faults.add("the first row holds counts, and no cell's name", "add to the data block: no header")
     faults.stop()
-    other = [at for at in following if _ANNOTATION.fullmatch(plain(names[at])) or any(wordy[at : at + 1])]
+    described = {at for at in following if _ANNOTATION.fullmatch(plain(names[at]))}
+    other = sorted({*described, *takewhile(lambda at: at in described or any(wordy[at : at + 1]), following)})
     remarks = [f"left out, since they are no cells: the columns {', '.join(names[at] for at in other)}"] * bool(other)
     return label, [at for at in following if at not in other], remarks

@@ -74,12 +74,14 @@ def _landmarks(fitter: Fitter, matrix: CountMatrix, scheduler: str | None, progr
     """A few genes of every kind are searched widely. The others start from the estimates of those most like them."""
     described = features(matrix.counts)
     chosen = spread_out(described)
-    found: dict[int, np.ndarray | None] = {}
+    found: dict[int, np.ndarray | Exception] = {}
     with closing(distribute(Fitter.explore, fitter, _Tasks(matrix, chosen, size=4), scheduler)) as finished:
         for _, genes in finished:
             found |= genes
             progress("Finding starts", len(found), len(chosen))
-    kept = sorted(index for index, x in found.items() if x is not None)
+    kept = sorted(index for index, x in found.items() if isinstance(x, np.ndarray))
+    if found and all(isinstance(error, InputError) and error.diagnostics[0].span for error in found.values()):
+        raise found[chosen[0]]  # type: ignore[misc]  # the fault is the model's, and no gene's
     return Landmarks(described[kept], np.array([found[index] for index in kept]))
 
 

@@ -23,9 +23,7 @@ def with_bursts(model: CheckedModel) -> tuple[CheckedModel, tuple[str, str]]:
             names[index] = expr.name
         else:
             added.append(Definition(names[index], expr, model.reactions[0].span))
-    twin = replace(model, definitions=(*model.definitions, *added))
-    vars(twin)["input_tables"] = vars(model).get("input_tables", {})
-    return twin, (names[0], names[1])
+    return replace(model, definitions=(*model.definitions, *added)), (names[0], names[1])
 
 
 def _bursts(model: CheckedModel) -> tuple[Expr, Expr] | None:

@@ -16,11 +16,16 @@ from genelang.likelihood.total import Likelihood
 from genelang.model.checked import CheckedModel
 from genelang.study.batch_result import GeneFit
 from genelang.study.batch_starts import Landmarks, features
+from genelang.study.count_findings import LEVEL, verdicts
+from genelang.study.count_outliers import suspects
 from genelang.study.derived import Derived
-from genelang.study.estimate import quick_fit
+from genelang.study.estimate import QuickFit, quick_fit
+from genelang.study.panels import channels
 from genelang.study.result import Finding
+from genelang.study.words import listed
 
-PROBES = 3
+PROBES = 3  # landmarks whose estimates are tried as a start
+_FAILURES = (GenelangError, ArithmeticError, MemoryError, np.linalg.LinAlgError)
 NO_CELLS = Finding("no_cells", "No cell has a value for this gene.")
 NEVER_SEEN = Finding("never_seen", "Every count of this gene is zero, so there is nothing to fit.")
 
@@ -32,7 +37,7 @@ class Genes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fitter:
-    model: CheckedModel
+    likelihood: Likelihood  # of blank cells; each gene gets a twin
     design: Cells
     derived: Derived
     seed: int
@@ -44,16 +49,19 @@ class Fitter:
         design = matrix.design
         blank = replace(design, observed={name: np.zeros(len(design)) for name in design.observed})
         likelihood = Likelihood(model, [blank])
-        return cls(model, design, Derived(likelihood), seed, intervals)
+        likelihood.with_gradient(likelihood.initial)  # so that it is compiled here once, and not by every worker
+        return cls(likelihood, design, Derived(likelihood), seed, intervals)
 
-    def explore(self, genes: Genes) -> dict[int, np.ndarray | None]:
-        found: dict[int, np.ndarray | None] = dict.fromkeys(genes.indices)
+    def explore(self, genes: Genes) -> dict[int, np.ndarray | Exception]:
+        """A wide search from the file's values."""
+        found: dict[int, np.ndarray | Exception] = {}
         for at, index in enumerate(genes.indices):
             try:
                 likelihood = self._likelihood(genes.counts.cells(at, self.design))
-                found[index] = quick_fit(likelihood, None, self.derived, False, 4, self.seed).x
-            except GenelangError:
-                continue
+                starts = 1 + len(likelihood.names)
+                found[index] = quick_fit(likelihood, None, self.derived, False, starts, self.seed).x
+            except _FAILURES as error:
+                found[index] = error
         return found
 
     def fit(self, genes: Genes) -> dict[int, GeneFit]:
@@ -64,23 +72,43 @@ class Fitter:
         }
 
     def _gene(self, cells: Cells, described: np.ndarray) -> GeneFit:
-        if not len(cells):
+        if not (count := cells.count):
             return GeneFit(0, None, None, {}, {}, (NO_CELLS,))
-        mean = sum(float(np.nansum(values * cells.weight)) for values in cells.observed.values()) / cells.count
+        mean = sum(float(np.nansum(values * cells.weight)) for values in cells.observed.values()) / count
         if not mean:
-            return GeneFit(cells.count, mean, None, {}, {}, (NEVER_SEEN,))
+            return GeneFit(count, mean, None, {}, {}, (NEVER_SEEN,))
+        assert self.landmarks
         try:
             likelihood = self._likelihood(cells)
-            assert self.landmarks
-            start = max(self.landmarks.nearest(described, PROBES), key=likelihood, default=None)
-            found = quick_fit(likelihood, start, self.derived, self.intervals, 1, self.seed)
-        except GenelangError as error:
-            text = f"This gene could not be fitted: {error.diagnostics[0].cause}."
-            return GeneFit(cells.count, mean, None, {}, {}, (Finding("failed", text),))
-        return GeneFit(cells.count, mean, found.log_likelihood, found.parameters, found.derived, tuple(found.findings))
+            found = self._climb(likelihood, self.landmarks.nearest(described, PROBES))
+            findings = found.findings + (self._tests(likelihood, found.x) if self.intervals else [])
+        except _FAILURES as error:
+            cause = error.diagnostics[0].cause if isinstance(error, GenelangError) else repr(error)
+            return GeneFit(count, mean, None, {}, {}, (Finding("failed", f"This gene could not be fitted: {cause}."),))
+        return GeneFit(count, mean, found.log_likelihood, found.parameters, found.derived, tuple(findings))
+
+    def _climb(self, likelihood: Likelihood, starts: np.ndarray) -> QuickFit:
+        """From the best of these starts; where the model fails at all of them, from many about the file's values."""
+        scores = [likelihood(start) for start in starts]
+        if max(scores, default=-np.inf) == -np.inf:
+            return quick_fit(likelihood, None, self.derived, self.intervals, 1 + len(likelihood.names), self.seed)
+        return quick_fit(likelihood, starts[np.argmax(scores)], self.derived, self.intervals, 1, self.seed)
+
+    def _tests(self, likelihood: Likelihood, x: np.ndarray) -> list[Finding]:
+        """`misfit` and `outlier` as `run` finds them, in few words."""
+        found, findings = channels(likelihood, x), []
+        for panels, verdict in zip(found, verdicts(found, self.seed), strict=True):
+            if verdict.rejected:
+                text = f"The counts of {panels[0].observation} differ from the model by more than sampling explains."
+                findings.append(Finding("misfit", text))
+        (table,) = suspects(likelihood, x, found)
+        if rows := np.flatnonzero(table.expected < LEVEL).tolist():
+            counts = ["/".join(f"{values[row]:g}" for values in table.cells.observed.values()) for row in rows]
+            findings.append(Finding("outlier", f"These counts are nearly impossible, and were kept: {listed(counts)}."))
+        return findings
 
     def _likelihood(self, cells: Cells) -> Likelihood:
         faults = Faults(cells.name, None)
-        Checks(self.model, cells, faults, lambda name, index: "").given()
+        Checks(self.likelihood.model, cells, faults, lambda name, index: "").given()
         faults.stop()
-        return Likelihood(self.model, [cells], self.derived.space)
+        return self.likelihood.rescored([cells])
