@@ -1,0 +1,76 @@
+"""`genelang design`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from genelang.cli.options import NO_CHANGES, POSITIVE, Changes, Json, Plot, Times, parse_assignments, parse_numbers
+from genelang.cli.output import print_json, print_paragraph, print_table, progress
+from genelang.cli.solve import MethodChoice
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.parts import Level
+
+if TYPE_CHECKING:
+    from genelang.study.design import Design
+
+
+def design(
+    model: Annotated[Path, Parameter(help="A .gene file; or the folder of a fit, to add to its data.")],
+    /,
+    *,
+    times: Times,
+    cells: Annotated[int, Parameter(help="At each time and under each condition.", validator=POSITIVE)] = 100,
+    vary: Annotated[
+        tuple[str, ...],
+        Parameter(help="Values of a covariate to weigh: dose=0,1,10. Repeatable.", n_tokens=1, show_default=False),
+    ] = (),
+    traces: Annotated[bool, Parameter(help="Follow each cell through all times.", show_default=False)] = False,
+    method: MethodChoice = None,
+    plot: Plot = None,
+    changes: Changes = NO_CHANGES,
+    json: Json = False,
+) -> None:
+    """Give the intervals that an experiment would give, and the best spread of its cells."""
+    import numpy as np
+
+    from genelang.study.design import design as design_for
+    from genelang.study.folder import load
+
+    if model.is_dir() and changes != NO_CHANGES:
+        cause = "a saved fit is taken as it is, so --set, --fix, --free and --data do not apply"
+        raise InputError(Diagnostic(cause, mend="give new conditions with --vary, as in --vary dose=2"))
+    levels = {name: _levels(str(text)) for name, text in parse_assignments(vary).items()}
+    wanted, source = np.array(parse_numbers(times)), load(model) if model.is_dir() else changes.load(model)
+    with progress("Solving") as update:
+        found = design_for(source, wanted, cells, levels, traces, method, update)
+    if plot:
+        from genelang.report.planning_figures import design_figure
+
+        design_figure(found).save(plot)
+    if json:
+        print_json(found.to_json())
+    else:
+        _print_design(found)
+
+
+def _levels(text: str) -> list[Level]:
+    return [*parse_numbers(text, "--vary")] if text.count(":") >= 2 else [item.strip() for item in text.split(",")]
+
+
+def _print_design(found: Design) -> None:
+    from genelang.study.design import PLANS
+
+    print_paragraph("The 95% intervals to expect, if these values are true:")
+    rows = [
+        (name, each.estimate, *(plan[name].interval for plan in found.intervals.values()))
+        for name, each in found.intervals["even"].items()
+    ]
+    print_table(["", "value", *(PLANS[plan] for plan in found.intervals)], rows, digits=4)
+    table = found.table()
+    if len(table) > 1:
+        print()
+        print_paragraph("The best spread of the same cells. Keep a few others too, to test the model:")
+        print_table(list(table), [row for row in zip(*table.values(), strict=True) if row[-1]], digits=12)

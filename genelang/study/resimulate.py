@@ -1,0 +1,63 @@
+"""Simulated copies of a table of cells: the same times, covariates, replicates, traces and gaps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from genelang.data.cells import Cells
+from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.checked import CheckedModel
+from genelang.model.expression import TIME, Signal
+from genelang.solvers.simulate import MOST_ROWS, Simulator
+from genelang.solvers.simulation.network import Compiled
+from genelang.symbolic.relevance import relevant
+
+
+class Resimulator:
+    """A row with a weight becomes that many cells. `parameters` are named as in a fit."""
+
+    def __init__(self, model: CheckedModel, cells: Cells, parameters: Mapping[str, float]) -> None:
+        self.cells = cells = _one_by_one(cells)
+        compiled = Compiled(relevant(model, cells.observed))
+        # Any other covariate is read by the observations alone, and may differ from row to row.
+        self.shared = {
+            *compiled.model.conditions,
+            *model.reads(*(Signal(name, TIME) for name in model.tables)),
+            *(part.per for part in model.constants if part.per),
+            *(part.per for part in model.parameters if part.per),
+        }
+        self.groups = [
+            (Simulator(compiled, model.values(levels, parameters)), rows)
+            for levels, rows in cells.groups(tuple(sorted(self.shared)))
+        ]
+
+    def __call__(self, rng: np.random.Generator) -> Cells:
+        cells = self.cells
+        observed, kept = {name: column.copy() for name, column in cells.observed.items()}, np.ones(len(cells), bool)
+        for simulator, rows in self.groups:
+            time = np.full(len(rows), simulator.process.start) if cells.time is None else cells.time[rows]
+            own = {name: column[rows] for name, column in cells.covariates.items() if name not in self.shared}
+            if cells.trace is None:
+                drawn = simulator.snapshots(time, rng, own)
+            else:
+                drawn, kept[rows] = simulator.traces(time, cells.trace[rows], rng, own)
+            for name, column in observed.items():
+                column[rows] = np.where(np.isnan(column[rows]), np.nan, drawn[name])
+        return replace(cells, observed=observed).select(kept)
+
+
+def _one_by_one(cells: Cells) -> Cells:
+    copies = np.round(cells.weight)
+    if not np.allclose(copies, cells.weight) or copies.sum() > MOST_ROWS / 10:
+        cause = f"to be simulated, the weights must be whole numbers of cells, {MOST_ROWS // 10:,} at most in all"
+        raise InputError(Diagnostic(cause, place=cells.name))
+    rows = np.repeat(np.arange(len(cells)), copies.astype(int))
+    single = replace(cells.select(rows), weight=np.ones(len(rows)))
+    if single.trace is None:
+        return single
+    copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    names = cells.trace_names * int(copies.max())
+    return replace(single, trace=single.trace + copy * len(cells.trace_names), trace_names=names)
