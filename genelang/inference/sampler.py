@@ -14,7 +14,7 @@ from genelang.inference.metropolis import Walk, walk
 from genelang.inference.mixture import Mixture
 from genelang.inference.objective import Point
 from genelang.inference.parallel import parallel_map
-from genelang.inference.scouts import Terrain, covariance, survey
+from genelang.inference.ridges import Terrain, covariance, survey
 
 CHAINS = 8
 LEAST_ESS, MOST_RHAT = 400, 1.01  # what is promised

@@ -17,7 +17,7 @@ from genelang.diagnostics import Diagnostic, InputError
 from genelang.inference.allocation import d_optimal, whole_shares
 from genelang.inference.parallel import parallel_map
 from genelang.inference.profile import DROP
-from genelang.inference.scouts import covariance
+from genelang.inference.ridges import covariance
 from genelang.likelihood.prior import Prior
 from genelang.likelihood.space import ParameterSpace
 from genelang.likelihood.total import Likelihood

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from genelang.inference.density import PosteriorDensity
+from genelang.inference.ridges import Terrain
 from genelang.inference.sampler import LEAST_ESS, MOST_RHAT, Sample, sample
-from genelang.inference.scouts import Terrain
 from genelang.likelihood.prior import Prior
 from genelang.likelihood.total import Likelihood
 from genelang.study.derived import Derived

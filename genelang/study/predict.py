@@ -14,7 +14,7 @@ from genelang.diagnostics import Diagnostic, GenelangError, InputError
 from genelang.inference.objective import Objective
 from genelang.inference.parallel import parallel_map
 from genelang.inference.profile import DROP
-from genelang.inference.scouts import covariance
+from genelang.inference.ridges import covariance
 from genelang.model.checked import CheckedModel, level_name
 from genelang.model.load import resettle
 from genelang.model.parts import Level, Method

@@ -7,8 +7,8 @@ from scipy import stats
 from genelang.inference.metropolis import walk
 from genelang.inference.mixture import Mixture
 from genelang.inference.objective import Point
+from genelang.inference.ridges import Terrain
 from genelang.inference.sampler import Sample, sample
-from genelang.inference.scouts import Terrain
 from genelang.kernels.mixture import FREEDOM
 
 TWO = Mixture(
