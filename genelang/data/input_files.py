@@ -19,29 +19,30 @@ Knots = tuple[np.ndarray, np.ndarray]
 @dataclass(frozen=True)
 class InputTable:
     table: Table
+    unit: str | None  # the model's
     knots: dict[tuple[Level, ...], Knots] = field(default_factory=dict)  # by the covariates that `where` reads
 
 
-def input_table(file: TableFile) -> InputTable:
+def input_table(model: CheckedModel, file: TableFile) -> InputTable:
     """Read once, and kept on that part of the model, so that it travels to workers that have no such file."""
     if "content" not in vars(file):
         wanted = Wanted(frozenset(names(file.time, file.value, *filter(None, [file.where]))))
-        vars(file)["content"] = InputTable(read_table(file.path, wanted, file.span))
+        vars(file)["content"] = InputTable(read_table(file.path, wanted, file.span), model.time_unit)
     return vars(file)["content"]
 
 
 def input_digests(model: CheckedModel) -> list[str]:
     """Reads all of a model's input files, and gives the SHA-256 of each."""
-    return [input_table(table.file).table.digest for table in model.tables.values() if table.file]
+    return [input_table(model, table.file).table.digest for table in model.tables.values() if table.file]
 
 
 def read_knots(model: CheckedModel, file: TableFile, values: Values) -> Knots:
     """Distinct times in the model's unit, in order, and the value at each. Rows with no value are passed over."""
     read = names(file.where) if file.where else set()
     covariates = {covariate.name: values[covariate.name] for covariate in model.covariates if covariate.name in read}
-    stored, key = input_table(file), tuple(covariates.values())
+    stored, key = input_table(model, file), tuple(covariates.values())
     if key not in stored.knots:
-        stored.knots[key] = _knots(Columns(stored.table, file.span), file, model.time_unit, covariates)
+        stored.knots[key] = _knots(Columns(stored.table, file.span), file, stored.unit, covariates)
     return stored.knots[key]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from genelang.data.cells import Cells
 from genelang.data.checks import fractional
 from genelang.data.gather import gather
+from genelang.data.summary import many
 from genelang.data.table import Table
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.checked import CheckedModel
@@ -56,7 +57,9 @@ class CountMatrix:
 
     def lines(self) -> list[str]:
         examples = ", ".join(self.genes[:3]) + ", …" * (len(self.genes) > 3)
-        opening = f"{self.design.name}: {len(self.genes):,} genes ({examples}) in {self.design.count:,.10g} cells"
+        opening = (
+            f"{self.design.name}: {many(len(self.genes), 'gene')} ({examples}) in {many(self.design.count, 'cell')}"
+        )
         return [opening, *(f"  {remark}" for remark in self.remarks)]
 
 
@@ -77,13 +80,13 @@ def assemble(
             Diagnostic("a count matrix holds snapshots of single cells, which the fsp method scores", span)
         )
     design = gather(model, replace(block, bindings=bindings), cells, tuple(layers))
-    left_out = [*design.left_out, *([("predict where", design.row[design.predicted])] * bool(block.predict))]
+    left_out = [*design.left_out, ("predict where", design.row[design.predicted])]
     design = design.select(~design.predicted)
     if not len(design) or not (names := _distinct(genes)):
         raise InputError(Diagnostic("the matrix has no genes, or no cell to fit", block.span, place=cells.name))
     if len(design) < len(cells.row):
         layers = {name: layer[:, design.row] for name, layer in layers.items()}
-    said = [f"left out, {len(rows):,} cells: {reason}" for reason, rows in left_out]
+    said = [f"left out, {many(len(rows), 'cell')}: {reason}" for reason, rows in left_out if len(rows)]
     return CountMatrix(names, Counts(layers), design, (*remarks, *said))
 
 

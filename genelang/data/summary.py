@@ -55,26 +55,24 @@ class TableSummary:
     def lines(self, unit: str | None) -> list[str]:
         noun = "trace" if self.traces else "cell"
         held_out = f" and {self.predicted:,.10g} to predict" if self.predicted else ""
-        lines = [f"{self.name}: {_many(self.cells, noun)} to fit{held_out}, observing {', '.join(self.observations)}"]
+        lines = [f"{self.name}: {many(self.cells, noun)} to fit{held_out}, observing {', '.join(self.observations)}"]
         if self.replicates:
             listed = ", ".join(self.replicates[:_CONDITIONS]) + ", …" * (len(self.replicates) > _CONDITIONS)
-            lines.append(f"  {_many(len(self.replicates), 'replicate')}: {listed}")
+            lines.append(f"  {many(len(self.replicates), 'replicate')}: {listed}")
         for group in self.groups[:_CONDITIONS]:
             label = ", ".join(filter(None, [group.label, "predicted" * group.predicted]))
             if label or group.times:
-                lines.append(f"  {label}{': ' * bool(label)}{_many(group.cells, noun)}{self._when(group, unit)}")
+                lines.append(f"  {label}{': ' * bool(label)}{many(group.cells, noun)}{self._when(group, unit)}")
         if len(self.groups) > _CONDITIONS:
-            lines.append(f"  and {_many(len(self.groups) - _CONDITIONS, 'more condition')}")
-        return lines + [
-            f"  left out, {_many(part.count, 'row')}: {part.reason} ({part.rows})" for part in self.left_out
-        ]
+            lines.append(f"  and {many(len(self.groups) - _CONDITIONS, 'more condition')}")
+        return lines + [f"  left out, {many(part.count, 'row')}: {part.reason} ({part.rows})" for part in self.left_out]
 
     def _when(self, group: Group, unit: str | None) -> str:
         times, suffix = group.times, f" {unit}" if unit else ""
         if len(times) < 2:
             return f" at t = {times[0]:g}{suffix}" if times else ""
         if self.traces or len(times) > _TIMES:
-            values = f", {_many(sum(group.counts), 'point')} in all" if self.traces else ""
+            values = f", {many(sum(group.counts), 'point')} in all" if self.traces else ""
             return f" at {len(times):,} times from {times[0]:g} to {times[-1]:g}{suffix}{values}"
         listed = ", ".join(f"{time:g} ({count:,.10g})" for time, count in zip(times, group.counts, strict=True))
         return f" at t = {listed}{suffix}"
@@ -94,7 +92,7 @@ class Summary:
         lines = [line for table in self.tables for line in table.lines(self.time_unit)]
         methods = " and ".join(sorted({table.method.upper() for table in self.tables}))
         if self.tables:
-            lines.append(f"One likelihood takes {_many(self.solves, 'solve')} of the {methods}.")
+            lines.append(f"One likelihood takes {many(self.solves, 'solve')} of the {methods}.")
         if self.solves > 50:
             lines.append(
                 "Each distinct value of a covariate in a rate takes one: round(x, step) lets cells share them."
@@ -147,5 +145,5 @@ def _groups(model: CheckedModel, cells: Cells, predicted: bool) -> list[Group]:
     return found
 
 
-def _many(count: float, noun: str) -> str:
+def many(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}{'s' * (count != 1)}"

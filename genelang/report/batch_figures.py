@@ -44,8 +44,7 @@ def _bursts(batch: Batch) -> list[Figure]:
                 look: dict[str, Any] = {"linewidths": 0, "alpha": 0.7, "rasterized": len(x) > 2000}
                 axes.scatter(x[rows], y[rows], area, colour, label=f"{label} ({rows.sum():,})", **look)
             rate = f", per {unit}" if unit else ""
-            axes.set_xlabel(f"Burst frequency ({frequency}{rate})")
-            axes.set_ylabel(f"Burst size ({size}, molecules)")
+            axes.set(xlabel=f"Burst frequency ({frequency}{rate})", ylabel=f"Molecules per burst ({size})")
             if (x > 0).any() and (y > 0).any():
                 axes.set(xscale="log", yscale="log")
             if batch.intervals:

@@ -98,7 +98,9 @@ class Batch:
             found = [gene.estimates[name] for gene in fitted]
             values = [each.estimate for each in found if not self.intervals or _bounded(each)]
             values = [value for value in values if value is not None and math.isfinite(value)]
-            low, median, high = (f"{value:.3g}" for value in np.percentile(values or [math.nan], (25, 50, 75)))
+            low, median, high = (
+                f"{float(f'{value:.3g}'):g}" for value in np.percentile(values or [math.nan], (25, 50, 75))
+            )
             spread = [median, f"{low} to {high}"] if values else ["", ""]
             rows.append([name, f"{len(values):,}", f"{len(values) / len(found):.0%}", *spread])
         return ["", "determined for" if self.intervals else "genes", "share", "median", "middle half"], rows
