@@ -5,13 +5,11 @@ from __future__ import annotations
 import html
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from genelang.data.cells import Cells
@@ -21,7 +19,7 @@ from genelang.model.checked import CheckedModel, Settings
 from genelang.model.load import load_model, parse_model, resettle
 from genelang.model.parts import Level, Method
 from genelang.report.distributions import Distributions
-from genelang.report.results import FitResult, Result
+from genelang.report.results import FitResult, Result, checked_times, plan
 from genelang.study.result import Progress, silent
 
 if TYPE_CHECKING:
@@ -79,7 +77,7 @@ def compare(*models: Model | File, seed: int = 0, starts: int | None = None, sch
         raise InputError(Diagnostic("compare needs one or more models, with the same data frames where they have any"))
     checked = [rival.checked for rival in rivals]
     found = compare_models(checked, frames=rivals[0].frames, seed=seed, starts=starts, scheduler=scheduler)
-    return Result(found, partial(comparison_figure, found))
+    return Result.of(found, comparison_figure)
 
 
 def import_sbml(path: File) -> Model:
@@ -129,7 +127,7 @@ class Model:
 
         if method not in (None, "fsp", "lna"):
             raise InputError(Diagnostic(f"there is no method {method!r}", mend='the methods are "fsp" and "lna"'))
-        found = solve(self.checked, self.checked.values(), _numbers(times), method)
+        found = solve(self.checked, self.checked.values(), checked_times(times), method)
         return Distributions(**vars(found), time_unit=self.checked.time_unit)
 
     def simulate(self, times: ArrayLike, cells: int = 1000, *, seed: int = 0, traces: bool = False) -> pd.DataFrame:
@@ -140,7 +138,7 @@ class Model:
         from genelang.solvers.simulate import simulate
 
         values = self.checked.values()
-        return pd.DataFrame(simulate(self.checked, values, _numbers(times), cells, seed, traces, cores()))
+        return pd.DataFrame(simulate(self.checked, values, checked_times(times), cells, seed, traces, cores()))
 
     def likelihood(self, data: Data = None) -> Likelihood:
         """A function of the vector of parameters, for SciPy, emcee or pyPESTO."""
@@ -171,6 +169,26 @@ class Model:
         )
         return FitResult.of(found)
 
+    def design(
+        self,
+        times: ArrayLike,
+        cells: int = 100,
+        *,
+        vary: Mapping[str, Sequence[Level]] | None = None,
+        traces: bool = False,
+        method: Method | None = None,
+    ) -> Result:
+        """The information in `cells` cells at each time, and under each value of the covariates in `vary`."""
+        return plan(self.checked, times, cells, vary=vary, traces=traces, method=method)
+
+    def spectrum(self, lags: ArrayLike | None = None, frequencies: ArrayLike | None = None) -> Result:
+        """The stationary autocovariance and power spectrum. Its frame has the rows by lag, then those by frequency."""
+        from genelang.report.spectrum_figure import spectrum_figure
+        from genelang.study.spectrum import spectrum
+
+        found = spectrum(self.checked, self.checked.values(), lags, frequencies)
+        return Result(found, found.tables(), spectrum_figure)
+
     def batch(
         self,
         matrix: Data = None,
@@ -185,13 +203,14 @@ class Model:
         from genelang.report.batch_page import save_batch
         from genelang.study.batch import batch
 
+        matrix = self.frames[0] if matrix is None and self.frames else matrix
         folder = None if out is None else Path(out)
         found = batch(
             self.checked, matrix, out=folder, seed=seed, layer=layer, intervals=intervals, scheduler=scheduler
         )
         if folder:
             save_batch(found, folder)
-        return Result(found)
+        return Result.of(found)
 
     def to_sbml(self) -> str:
         """What other tools will not see of the model comes as warnings."""
@@ -233,13 +252,3 @@ def _warned(converted: Converted) -> str:
     for note in converted.notes:
         warnings.warn(note, stacklevel=3)
     return converted.text
-
-
-def _numbers(values: ArrayLike, name: str = "times") -> np.ndarray:
-    try:
-        numbers = np.atleast_1d(np.asarray(values, float))
-    except (TypeError, ValueError):
-        numbers = np.empty(0)
-    if numbers.ndim != 1 or not numbers.size or not np.isfinite(numbers).all():
-        raise InputError(Diagnostic(f"{name} must be a list of finite numbers", mend=f"as in {name}=[0, 5, 10]"))
-    return numbers

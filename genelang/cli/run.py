@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from genelang.cli.options import NO_CHANGES, POSITIVE, Changes, Json, ModelFile, Seed
-from genelang.cli.output import print_json, print_lines, print_paragraph, print_table, progress
+from genelang.cli.output import print_lines, print_paragraph, print_table, progress
 
 if TYPE_CHECKING:
     from genelang.study.result import Fit
@@ -33,6 +33,7 @@ def run(
     from genelang.data.summary import summarise
     from genelang.study import folder
     from genelang.study.fit import fit
+    from genelang.study.provenance import RECORD
 
     checked = changes.load(model)
     data, target = load_data(checked), out or Path(f"{model.stem}.fit")
@@ -46,7 +47,7 @@ def run(
 
         save_with_report(found, target)
     if json:
-        print_json(found.to_json())
+        print((target / RECORD).read_text(encoding="utf-8"), end="")
     else:
         _print_fit(found)
         print(f"\nThe report is {target / 'report.html'}")

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from textwrap import indent
 
 from genelang.diagnostics import Diagnostic, GenelangError, InputError
 from genelang.model.checked import CheckedModel
-from genelang.model.expression import product
+from genelang.model.expression import Apply, Expr, names, product
+from genelang.model.parts import Definition, Input, Reaction, Table
 from genelang.model.printing import expression_text, scheme_text
 from genelang.solvers.solve import default_method
+from genelang.symbolic.display import expression_latex, name_latex, scheme_latex
 from genelang.symbolic.propensity import ways
 
 
@@ -24,7 +27,10 @@ def describe(model: CheckedModel, latex: bool = False, code: bool = False) -> st
     if latex:
         sections = {"Propensities": partial(_propensities_latex, model)}
     else:
-        sections = {"Propensities": partial(_propensities, model), "Generator (FSP)": partial(generator_text, model)}
+        sections = {
+            "Propensities": partial(_propensities, model),
+            "Generator (FSP)": lambda: indent(generator_text(model), "  "),
+        }
     sections["Moment equations (LNA)"] = partial(moment_text, model, latex)
     return "\n\n".join(_section(heading, write, latex) for heading, write in sections.items())
 
@@ -42,10 +48,32 @@ def _propensities(model: CheckedModel) -> str:
     schemes = [scheme_text(reaction) for reaction in model.reactions]
     width = max(map(len, schemes), default=0)
     lines = [
-        f"  {scheme:{width}}   {expression_text(product(reaction.rate, ways(reaction)))}"
+        f"  {scheme:{width}}   {expression_text(_propensity(reaction))}"
         for scheme, reaction in zip(schemes, model.reactions, strict=True)
     ]
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"  where {name} = {expression_text(value)}" for name, value in _named(model))])
+
+
+def _propensities_latex(model: CheckedModel) -> str:
+    rows = [rf"  {scheme_latex(each)}: \quad & {expression_latex(_propensity(each))}" for each in model.reactions]
+    rows += [f"  {name_latex(name)} = {{}} & {expression_latex(value)}" for name, value in _named(model)]
+    return "\n".join([r"\begin{align*}", " \\\\\n".join(rows), r"\end{align*}"])
+
+
+def _propensity(reaction: Reaction) -> Expr:
+    factor = ways(reaction)
+    return product(reaction.rate, *(factor.operands if isinstance(factor, Apply) and factor.op == "*" else [factor]))
+
+
+def _named(model: CheckedModel) -> list[tuple[str, Expr]]:
+    """The `let`s and inputs that the rates read, directly or not."""
+    parts: list[Definition | Input] = [*model.definitions, *model.inputs]
+    bodies = {part.name: part.value for part in parts if not isinstance(part.value, Table)}
+    found, exprs = [], [reaction.rate for reaction in model.reactions]
+    while read := sorted(names(*exprs) & bodies.keys()):
+        exprs = [bodies.pop(name) for name in read]
+        found += zip(read, exprs, strict=True)
+    return found
 
 
 def _source(model: CheckedModel) -> str:

@@ -12,11 +12,11 @@ from genelang.data.cells import Cells
 from genelang.likelihood.fitted import Joint
 from genelang.likelihood.total import Likelihood
 from genelang.report.grid import small_multiples
-from genelang.report.style import COLOUR_MAP, Figure, finish
+from genelang.report.style import Figure, finish
 from genelang.study.panels import condition_text, count_terms, joint_histogram, order, time_text
 
 MOST_IN_FIGURE = 8  # samples, each with two images
-BINS = 24
+SHADES = "YlGnBu"  # from nearly white, so that faint tails and empty bins look alike
 
 
 def joint_figures(likelihood: Likelihood, x: np.ndarray, predicted: bool) -> list[Figure]:
@@ -45,8 +45,10 @@ def _images(cells: Cells, joints: list[Joint], unit: str | None, predicted: bool
     ]
     titles = [", ".join(filter(None, [*label, source])) for label in labels for source in ("measured", role)]
     measured = [joint_histogram(cells, joint) / cells.weight[joint.rows].sum() for joint in shown]
-    edges = [_edges([*measured, *(joint.probability for joint in shown)], axis) for axis in (0, 1)]
-    scale = LogNorm(min(0.01, 0.5 / max(cells.weight[joint.rows].sum() for joint in shown)), 1, clip=False)
+    largest = max(cells.weight[joint.rows].sum() for joint in shown)
+    bins = int(np.clip(math.sqrt(largest), 8, 24))
+    edges = [_edges([*measured, *(joint.probability for joint in shown)], axis, bins) for axis in (0, 1)]
+    scale = LogNorm(min(0.01, 0.05 / largest), 1)
     with small_multiples(titles, first, second, aspect=0.85) as (drawing, panels):
         tables = []
         for position, (joint, seen) in enumerate(zip(shown, measured, strict=True)):
@@ -54,7 +56,7 @@ def _images(cells: Cells, joints: list[Joint], unit: str | None, predicted: bool
             for axes, image in zip(panels[2 * position :], images, strict=False):
                 extent = (edges[0][0], edges[0][-1], edges[1][0], edges[1][-1])
                 visible = np.ma.masked_less(image.T, scale.vmin or 0)
-                style = {"cmap": f"{COLOUR_MAP}_r", "norm": scale, "aspect": "auto", "interpolation": "none"}
+                style = {"cmap": SHADES, "norm": scale, "aspect": "auto", "interpolation": "none"}
                 axes.imshow(visible, origin="lower", extent=extent, **style)
                 axes.yaxis.get_major_locator().set_params(integer=True)
             starts = np.meshgrid(edges[0][:-1] + 0.5, edges[1][:-1] + 0.5, indexing="ij")
@@ -63,18 +65,18 @@ def _images(cells: Cells, joints: list[Joint], unit: str | None, predicted: bool
             tables.append(keys | {name: column.ravel() for name, column in columns})
         width, height = drawing.get_size_inches()
         bar = drawing.add_axes((1 - 2.4 / width, 1 - 0.13 / height, 2.1 / width, 0.08 / height))
-        drawing.colorbar(ScalarMappable(scale, f"{COLOUR_MAP}_r"), bar, orientation="horizontal")
+        drawing.colorbar(ScalarMappable(scale, SHADES), bar, orientation="horizontal")
         drawing.text(1 - 2.5 / width, 1 - 0.14 / height, "Share of cells", ha="right", fontsize=8)
-        caption = f"Each measured image has the {role} one on its right. White bins expect less than half a cell."
+        caption = f"Each measured image has the {role} one on its right. The shades are on a log scale."
         if len(shown) < len(joints):
             caption += f" These are {len(shown)} of the {len(joints)} samples, evenly spaced."
         title = ", ".join(filter(None, [f"Joint distribution of {first} and {second}", shared]))
         return finish(drawing, f"joint-{first}-{second}", title + " (predicted)" * predicted, caption, *tables)
 
 
-def _edges(tables: list[np.ndarray], axis: int) -> np.ndarray:
+def _edges(tables: list[np.ndarray], axis: int, bins: int) -> np.ndarray:
     last = max(np.searchsorted(np.cumsum(table.sum(1 - axis)), 0.995 * table.sum()) for table in tables)
-    step = math.ceil((last + 1) / BINS)
+    step = math.ceil((last + 1) / bins)
     return np.arange(0, last + 1 + step, step) - 0.5
 
 

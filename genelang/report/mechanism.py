@@ -112,7 +112,7 @@ def _label(
         read = read if read & set(signals) else model.reads(reaction.rate)
         drivers = ", ".join(name for name in signals if name in read)
         text = ("" if numbered else f"({number}) ") + (f"set by {drivers[:24]}" if drivers else "")
-    bursts = (f"bursts: {_value_text(model, burst.mean, estimates) or f'({number})'}" for burst in reaction.bursts)
+    bursts = (f"mean burst: {_value_text(model, burst.mean, estimates) or f'({number})'}" for burst in reaction.bursts)
     return "\n".join([text, *bursts])
 
 

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from genelang.diagnostics import Diagnostic, InputError
+from genelang.model.checked import CheckedModel
+from genelang.model.parts import Level, Method
 from genelang.report.wording import heading, headline
 from genelang.study.result import Fit
 
@@ -26,17 +29,22 @@ class Result:
     """What a command found. The attributes of `record`, such as `to_json` and `findings`, are its own too."""
 
     record: Any
-    draw: Callable[[], Figure] | None = None
+    tables: tuple[Mapping[str, Any], ...]
+    draw: Callable[[Any], Figure] | None = None
+
+    @classmethod
+    def of(cls, record: Any, draw: Callable[[Any], Figure] | None = None) -> Result:
+        return cls(record, (record.table(),), draw)
 
     def frame(self) -> pd.DataFrame:
         import pandas as pd
 
-        return pd.DataFrame(self.record.table())
+        return pd.concat(map(pd.DataFrame, self.tables), ignore_index=True)
 
     def plot(self) -> Figure:
         if self.draw is None:
             raise InputError(Diagnostic("this result has no figure", mend="its numbers are in frame()"))
-        return self.draw()
+        return self.draw(self.record)
 
     def __getattr__(self, name: str) -> Any:
         if name == "record":  # not yet set while a copy is being made
@@ -80,6 +88,26 @@ class FitResult(Fit):
 
         return xarray.DataTree.from_dict({"posterior": self.draws().to_xarray()})
 
+    def predict(
+        self, times: ArrayLike, *, set: Mapping[str, Level] | None = None, method: Method | None = None
+    ) -> Result:
+        """What the fit expects under other conditions, with 95% bands."""
+        from genelang.report.planning_figures import prediction_figure
+        from genelang.study.predict import predict
+
+        return Result.of(predict(self, checked_times(times), set, method), prediction_figure)
+
+    def design(self, times: ArrayLike, cells: int = 100, **options: Any) -> Result:
+        """As `Model.design`, for cells that add to those fitted."""
+        return plan(self, times, cells, **options)
+
+    def rehearse(self, repeats: int = 200, *, seed: int = 0) -> Result:
+        """Bias and coverage, over simulated copies of the fitted experiment."""
+        from genelang.report.planning_figures import rehearsal_figure
+        from genelang.study.rehearse import rehearse
+
+        return Result.of(rehearse(self, repeats, seed), rehearsal_figure)
+
     def figures(self) -> dict[str, Figure]:
         """Those of the report, by name."""
         from genelang.report.page import Report
@@ -108,3 +136,20 @@ class FitResult(Fit):
         rows = [(name, f"{found.estimate:.4g}", found.interval) for name, found in quantities.items()]
         findings = [(heading(finding.kind), finding.text) for finding in self.findings]
         return render("notebook.html", headline=headline(self), rows=rows, findings=findings)
+
+
+def plan(source: CheckedModel | Fit, times: ArrayLike, cells: int, **options: Any) -> Result:
+    from genelang.report.planning_figures import design_figure
+    from genelang.study.design import design
+
+    return Result.of(design(source, checked_times(times), cells, **options), design_figure)
+
+
+def checked_times(times: ArrayLike) -> np.ndarray:
+    try:
+        numbers = np.atleast_1d(np.asarray(times, float))
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    if numbers.ndim != 1 or not numbers.size or not np.isfinite(numbers).all():
+        raise InputError(Diagnostic("times must be a list of finite numbers", mend="as in times=[0, 5, 10]"))
+    return numbers

@@ -39,13 +39,15 @@ def verdict(fit: Fit) -> str:
     opening = (
         "No. The cells differ from the model by more than sampling explains."
         if "misfit" in kinds
-        else "The test of fit finds no difference between the model and the fitted cells beyond sampling."
+        else "As far as these cells can tell: they differ from the model by no more than sampling explains."
     )
     return " ".join([opening, *(remark for kind, remark in remarks.items() if kind in kinds)])
 
 
 def learned(fit: Fit) -> str:
     names = [name for name, found in {**fit.parameters, **fit.derived}.items() if is_determined(found)]
+    if not fit.parameters:
+        return "The model has no parameter to fit."
     return f"The data bound {listed(names)} on both sides." if names else "The data bound no quantity on both sides."
 
 
