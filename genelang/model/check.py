@@ -60,11 +60,11 @@ def _read(scope: Scope, settings: Settings, absent: set[str]) -> CheckedModel:
     named: list[Constant | Parameter | Definition | Input | None] = []
     for node in formulas.in_order(scope):
         if isinstance(node, ast.Quantity):
-            named.append(quantities.read_constant(scope, changes, node))
+            read = quantities.read_constant if node.keyword == "const" else quantities.read_parameter
+            named.append(read(scope, changes, node))
         elif isinstance(node, ast.Formula):
             named.append((formulas.read_input if node.keyword == "input" else formulas.read_definition)(scope, node))
     covariates = [quantities.read_covariate(scope, changes, node) for node in declared("covariate")]
-    named += [quantities.read_parameter(scope, changes, node) for node in declared("param")]
     position = {name: index for index, name in enumerate(scope.symbols)}
     as_declared = sorted(filter(None, named), key=lambda part: position[part.name])
     genes = [statements.read_gene(scope, node) for node in declared("gene")]

@@ -13,6 +13,7 @@ from genelang.model.resolve import ANYTHING, COLUMNS, SIGNAL, STATIC, Resolver
 from genelang.model.scope import UNKNOWN, Scope
 from genelang.model.vocabulary import COLUMN_FUNCTIONS, FUNCTIONS, TABLES
 from genelang.syntax import tree as ast
+from genelang.syntax.build import unquoted
 
 _FILE_FORM = '("erk.csv", t = minutes, value = pERK)'
 
@@ -24,8 +25,8 @@ def table_call(node: ast.Declaration) -> ast.Call | None:
 
 def file_of(call: ast.Call) -> str | None:
     match call.arguments:
-        case (ast.Argument(value=ast.Literal(value=str(file)), key=None, at=None), *_):
-            return file
+        case (ast.Argument(value=ast.Literal(span=span, value=str()), key=None, at=None), *_):
+            return unquoted(span.text.strip("( )"))
     return None
 
 
@@ -48,8 +49,8 @@ def needs(scope: Scope, node: ast.Declaration) -> list[str]:
 
 
 def in_order(scope: Scope) -> Iterator[ast.Declaration]:
-    """Constants, lets and inputs, each after those that it reads. Those in a circle are reported and left out."""
-    nodes = {name: scope.symbols[name].declaration for name in scope.named("const", "let", "input")}
+    """Constants, parameters, lets and inputs, each after those that it reads. A circle is reported and left out."""
+    nodes = {name: scope.symbols[name].declaration for name in scope.named("const", "param", "let", "input")}
     graph = {name: [other for other in needs(scope, node) if other in nodes] for name, node in nodes.items()}
     while True:
         try:

@@ -170,6 +170,9 @@ def read_parameter(scope: Scope, changes: Changes, node: ast.Quantity) -> Parame
             else:
                 cause, mend = "and a parameter without a range is positive", "give it one, such as: in [-inf, inf]"
             scope.error(f"{name} {'is set to' if was_set else 'starts at'} {value:g}, {cause}", node.value.span, mend)
+    if name in changes.fix and parameter.value is not None and not parameter.per:
+        scope.numbers[name] = parameter.value
+        scope.freed.add(name)
     return replace(parameter, fixed=name in changes.fix)
 
 

@@ -66,8 +66,8 @@ class Scope:
     errors: list[Diagnostic] = field(default_factory=list)
     time_unit: str | None = None
     bodies: dict[str, Expr] = field(default_factory=dict)  # of lets, and of inputs that are not tables
-    numbers: dict[str, float] = field(default_factory=dict)  # of constants, and of lets that read only them
-    freed: set[str] = field(default_factory=set)  # among `numbers`, those that --free lets vary
+    numbers: dict[str, float] = field(default_factory=dict)  # of constants, fixed parameters and lets of them
+    freed: set[str] = field(default_factory=set)  # among `numbers`, those that are parameters, or read one
     suggested: set[str] = field(default_factory=set)  # names that a misspelling may have meant
     zero: dict[str, bool] = field(default_factory=dict)  # among `bodies`, those looked at so far
     sizes: dict[Expr, tuple[int, int, int]] = field(default_factory=dict)

@@ -35,8 +35,13 @@ def build(source: Source, parsed: Tree) -> list[ast.Statement]:
     return built[id(parsed)]
 
 
-def _unquoted(text: Token) -> str:
+def unquoted(text: str) -> str:
     return text[1:-1].replace('""', '"')
+
+
+def _as_typed(text: str) -> str:
+    """Texts that look the same must compare equal. A file's name is not passed through this."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 class _Builder:
@@ -68,7 +73,7 @@ class _Builder:
 
     def leaf(self, span: Span, token: Token) -> ast.Node:
         if token.type == "TEXT":
-            return ast.Literal(span, _unquoted(token))
+            return ast.Literal(span, _as_typed(unquoted(token)))
         if token.type == "COLUMN":
             return ast.Word(span, token[1:-1], quoted=True)
         if token.type == "NAME":
@@ -133,7 +138,7 @@ class _Builder:
         return statement if isinstance(statement, list) else [statement]
 
     def title(self, span: Span, keyword: Token, *parts: Token) -> ast.Heading:
-        text = _unquoted(parts[-1]) if parts[-1].type == "TEXT" else str(parts[-1])
+        text = unquoted(parts[-1]) if parts[-1].type == "TEXT" else str(parts[-1])
         return ast.Heading(span, str(keyword), text, span_of(self.source, parts[-1]))
 
     time_unit = include = title
@@ -226,16 +231,16 @@ class _Builder:
 
     def data(self, span: Span, _: Token, file: Token, *parts: Any) -> ast.Data:
         lines = tuple(part for part in parts if isinstance(part, ast.Binding | ast.Option))
-        return ast.Data(span, ast.Literal(span_of(self.source, file), _unquoted(file)), lines)
+        return ast.Data(span, ast.Literal(span_of(self.source, file), unquoted(file)), lines)
 
     def binding(self, span: Span, name: ast.Word, _: Token, value: Any, *unit: Any) -> ast.Binding:
         return ast.Binding(span, name, None if isinstance(value, Token) else value, unit=self._word(unit[-1]))
 
     def columns(self, span: Span, name: ast.Word, *parts: Token) -> ast.Binding:
-        return ast.Binding(span, name, columns=_unquoted(parts[-1]))
+        return ast.Binding(span, name, columns=unquoted(parts[-1]))
 
     def option(self, span: Span, keyword: Token, *parts: Any) -> ast.Option:
         value = parts[-1]
         if isinstance(value, Token):
-            value = ast.Literal(span_of(self.source, value), _unquoted(value) if value.type == "TEXT" else str(value))
+            value = ast.Literal(span_of(self.source, value), unquoted(value) if value.type == "TEXT" else str(value))
         return ast.Option(span, str(keyword), value)

@@ -160,3 +160,8 @@ def test_files_as_people_save_them(tmp_path, encoding, ending):
     (tmp_path / "m.gene").write_bytes(text.replace("\n", ending).encode(encoding))
     model = load_model(tmp_path / "m.gene")
     assert (model.title, reaction_text(model.reactions[0])) == ("5 µM", "0 -> R @ 3 * 2 - 1")
+
+
+def test_texts_that_look_the_same_are_equal_but_file_names_stay_as_they_are():
+    model = parse_model('species R\ncovariate s = "a\xa0e\u0301"\ninput u = linear("a\xa0b", t = x, value = y)')
+    assert (model.covariates[0].value, model.tables["u"].file.path.name) == ("a é", "a\xa0b")

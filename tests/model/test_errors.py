@@ -40,7 +40,8 @@ def test_messages(name, monkeypatch):
     ],
 )
 def test_faulty_settings(settings, message):
-    text = 'species R\nchoice n: 1, 2\ncovariate s = "WT"\nparam k = ["WT": 1] per s\nconst gamma = 1\n0 -> R @ k\ndata "a"'
+    text = 'species R\nchoice n: 1, 2\ncovariate s = "WT"\nparam k = ["WT": 1] per s\n'
+    text += 'const gamma = 1\n0 -> R @ k\ndata "a"'
     with pytest.raises(InputError, match=message):
         parse_model(text, settings)
 

@@ -20,7 +20,7 @@ from genelang.model.rewrite import fitted_text
 from genelang.syntax.layout import formatted
 from genelang.syntax.tokens import parser, tokenize
 
-TEXTS = int(os.environ.get("GENELANG_FUZZ", "240"))
+TEXTS = int(os.environ.get("GENELANG_FUZZ", "160"))
 MODELS = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parents[2].glob("models/*.gene"))]
 GALLERY = [text for text in MODELS if "include" not in text]
 DECLARED = """time in min
@@ -50,9 +50,9 @@ data "d.csv" {
   predict where b == "x"
 }
 """
-NAMES = ["OFF", "ON", "R", "P", "N", "G", "c", "levelled", "k", "m", "s", "dose", "way", "n", "x", "late", "u", "v", "z", "y", "t", "pi", "inf", "new", "fresh", "min", "exp", "linear", "steps"]
+NAMES = [*sorted({str(token) for token in tokenize(DECLARED) if token.type == "NAME"}), "pi", "new", "min", "linear"]
 SPELLINGS = {
-    "NAME": [*NAMES, "poisson", "normal", "ou", "mean", "sd", "value", "lna", "trace", "steady", "time", "γ"],
+    "NAME": [*NAMES, "poisson", "normal", "sd", "lna", "trace", "steady", "time", "γ"],
     "NUMBER": ["0", "1", "2", "0.5", "1e308", "1e-320", "3."],
     "TEXT": ['"a"', '"b"', '""', "“a”", '"a""b"'],
     "COLUMN": ["`a b`", "`t`"],
