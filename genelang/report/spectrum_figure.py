@@ -21,21 +21,24 @@ def spectrum_figure(spectrum: Spectrum) -> Figure:
             if not (len(omega) and found.power[order].min() > 0):
                 continue
             power.loglog(omega, found.power[order], style, color=FITTED, label="all")
-            if found.extrinsic[order].min() > 0:
+            if noisy := found.extrinsic[order].min() > 0:
                 power.loglog(omega, found.extrinsic[order], "--", color=COLOURS[1], label="from extrinsic noise")
                 power.set_ylim(bottom=max(power.get_ylim()[0], found.power[order].min() / 1e3))
                 power.legend(loc="lower left")
-            for colour, (label, other) in zip(COLOURS[1:], hidden, strict=False):
-                if label != name:
-                    filtered.loglog(omega, other.power[order] / other.variance, color=colour, linewidth=1, label=label)
-            filtered.loglog(omega, found.power[order] / found.variance, ":", color=FITTED, linewidth=2, label=name)
-            filtered.legend(loc="lower left", ncols=2)
+            curves = {
+                label: (other.extrinsic if noisy else other.power)[order] for label, other in [*hidden, (name, found)]
+            }
+            curves = {label: curve / curve[0] for label, curve in curves.items() if curve.min() > 0}
+            for label in sorted(curves, key=lambda label: -curves[label][-1])[-len(COLOURS) :]:
+                filtered.loglog(omega, curves[label], ":" if label == name else "-", label=label)
+            filtered.set_ylim(bottom=max(filtered.get_ylim()[0], 1e-6), top=3 * max(map(max, curves.values())))
+            filtered.legend(loc="lower left")
             across = f"Angular frequency (rad/{unit})" if unit else "Angular frequency"
             power.set(xlabel=across, ylabel=f"Power of {name}")
-            filtered.set(xlabel=across, ylabel="Power over variance")
+            filtered.set(xlabel=across, ylabel="Relative extrinsic power" if noisy else "Relative power")
         caption = (
-            "Stationary fluctuations under the LNA, without measurement noise. On the right, each hidden variable on "
-            "the same scale: a curve that falls below another at high frequencies has filtered out its fast noise."
+            "Stationary fluctuations under the LNA, without measurement noise. On the right is the power in each hidden "
+            "variable, relative to that at the lowest frequency: each step of expression filters out more fast noise."
         )
         by_lags, by_frequency = spectrum.tables()
         by_frequency |= {f"{name} power": found.power for name, found in hidden}

@@ -55,7 +55,8 @@ def _misfit(channel: Channel, failed: list[Test], several: bool) -> Finding:
     subject = channel.name + (f" in {channel.cells.name}" if several else "")
     text = (
         f"The model does not fit {subject}: {'; '.join(symptoms)}. Look at the innovations, and try "
-        f"{_ADVICE[failed[0].kind]}. The intervals assume a right model, so read them as the least uncertainty there is."
+        f"{_ADVICE[failed[0].kind]}. The intervals assume a right model, so read them as the least uncertainty "
+        "there is."
     )
     return Finding("misfit", text)
 

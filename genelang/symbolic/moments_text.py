@@ -11,12 +11,18 @@ import sympy
 from genelang.model.checked import CheckedModel
 from genelang.model.expression import ZERO, Apply, Expr, Name, Number, apply, product
 from genelang.model.printing import expression_text
-from genelang.symbolic.algebra import FLAT, Select
+from genelang.symbolic.algebra import Flat, Select
 from genelang.symbolic.conservation import conservation_laws
 from genelang.symbolic.display import expression_latex, name_latex
 from genelang.symbolic.moments import Equations, refuse_unsuitable
 
-_Less = FLAT["<"]
+
+class _Less(Flat):
+    @classmethod
+    def eval(cls, low: Any, high: Any) -> Any:
+        return sympy.S(int(bool(low < high))) if low.is_Number and high.is_Number else None
+
+
 _FUNCTIONS = ("exp", "log", "sin", "cos", "tanh")
 _FORMS: dict[str, Any] = {name: getattr(sympy, name) for name in (*_FUNCTIONS, "sqrt")} | {
     "+": sympy.Add,
@@ -55,6 +61,8 @@ class _Named:
         return self.symbol(expr)
 
     def back(self, expr: Any) -> Expr:
+        # With the noises at zero, a choice such as max(0, 1 + ζ) is settled.
+        expr = expr.replace(lambda e: isinstance(e, Select) and e.args[0].is_Number, lambda e: e.args[2 - e.args[0]])
         if expr.is_Symbol or expr.is_Number:
             return self.parts[expr] if expr.is_Symbol else Number(float(f"{float(expr):.14g}"))
         if expr.is_Add:

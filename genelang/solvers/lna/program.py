@@ -13,7 +13,7 @@ from genelang.codegen.expressions import expression_source
 from genelang.codegen.module import load
 from genelang.kernels.lna.layout import FIELD, LANES
 from genelang.model.checked import CheckedModel
-from genelang.model.expression import Expr, Name, names, reads_time
+from genelang.model.expression import Apply, Expr, Name, names, reads_time, walk
 from genelang.solvers.lna import requirements
 from genelang.solvers.lna.requirements import Requirement
 from genelang.symbolic.algebra import FLAT, Power, Select, T, symbol, to_sympy
@@ -106,6 +106,10 @@ class Program:
         self.stationary = model.start.steady and not timed and not model.interventions
         counts = set(equations.symbols[: equations.counts])
         self.linear = not any(j < equations.counts and a.free_symbols & counts for (_, j), a in motion.jacobian.items())
+
+        rates = [model.expand(expr) for part in model.reactions for expr in (part.rate, *(b.mean for b in part.bursts))]
+        kinks = [node for node in walk(*rates) if isinstance(node, Apply) and node.op in ("min", "max", "abs")]
+        self.kinked = not self.stationary and not names(*kinks).isdisjoint(model.counted)
 
         # Each observation's view is a row: its Jacobian H, its mean and its own variance.
         self.seen, equations = self._lowered()
