@@ -31,11 +31,15 @@ class Station(NamedTuple):
 
 
 class End(NamedTuple):
-    """`u` is None where the profile never drops far enough. `better` is a point above the top."""
+    """`u` is None where the profile never drops far enough. `better` is a point above the top.
+
+    `held_by` are the parameters that rest on a bound there, and that would move this end if that bound were moved.
+    """
 
     u: float | None
     path: list[Climb]  # the stations within the interval, outwards
     better: Point | None = None
+    held_by: tuple[int, ...] = ()
 
 
 class Walk:
@@ -98,7 +102,9 @@ class Walk:
                 return End(None, path)
             near, smooth = abs(found.drop - DROP) < 0.06, _joins(inside, found)
             if near and smooth and found.slope * (found.u - first) > 2 * abs(found.drop - DROP):
-                return End(self.direction * (found.u + _newton(found)), [*path, found.climb])
+                return End(
+                    self.direction * (found.u + _newton(found)), [*path, found.climb], None, self._held_by(found)
+                )
             if found.drop <= DROP:
                 stuck = stuck + 1 if found.u - inside.u < 0.05 * distance else 0
                 if found.u > inside.u or origin is inside:
@@ -123,6 +129,15 @@ class Walk:
                 outside = None
             slope = max(origin.slope, 0.0)
         return End(self.direction * outside.u if outside else None, path)
+
+    def _held_by(self, station: Station) -> tuple[int, ...]:
+        """The force on a bound, over the profile's slope, is d(end) / d(bound)."""
+        z, scale = station.climb.point.z, self.objective.scale
+        resting = (z < scale.lower + 1e-9) | (z > scale.upper - 1e-9)
+        if not resting.any():
+            return ()
+        leverage = station.climb.point.gradient / station.slope + self.direction * self.quantity.level(z)[1]
+        return tuple(np.flatnonzero(resting & (np.abs(leverage) > 0.3)).tolist())
 
     def curve(self, start: Climb, span: float, count: int = 12) -> list[Station]:
         """Evenly spaced stations over `span`, until the profile has dropped three times as far as for an interval."""

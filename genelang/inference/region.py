@@ -41,6 +41,7 @@ class Region:
         self.centre = drawn_back(objective, top)
         self.witnesses = [top, self.centre, *(one for one in others if top.point.value - one.point.value < DROP)]
         self.edge: list[np.ndarray] = []  # z where each walk ended
+        self.held: dict[tuple[Quantity, int], tuple[int, ...]] = {}  # see End.held_by
 
     def walk(self, quantity: Quantity, direction: int) -> Walk:
         return Walk(self.objective.copy(), quantity, direction, self.top.point.value)
@@ -60,7 +61,7 @@ class Region:
 
         for _ in range(4):
             for (side, _), end in zip(jobs, self._in_order(follow, jobs, done), strict=True):
-                ends[side] = end.u
+                ends[side], self.held[sides[side]] = end.u, end.held_by
                 self.witnesses += end.path
                 self.edge += [station.point.z for station in end.path[-1:]]
             beyond = [self._beyond(*side, end) for side, end in zip(sides, ends, strict=True)]

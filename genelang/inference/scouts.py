@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from genelang.inference.climb import Climb, climb, tether
-from genelang.inference.objective import Objective, Point
+from genelang.inference.objective import Objective
 from genelang.inference.parallel import parallel_map
 
 ALIKE = 0.5  # rough optima this close in value count as one
@@ -44,14 +44,15 @@ class Scouts:
             basins = self.basins()
             # By the rule of Boender and Rinnooy Kan (1987), less than half an optimum is then left to find.
             complete = len(self.found) >= 2 * len(basins) ** 2 + 3 * len(basins) + 2
-            if not starts and (complete or (self.tried >= usual and (not basins or len(basins[0]) > 1))):
+            needed = 2 if self.tried >= usual else 5 if self.tried >= usual / 2 else math.inf
+            if not starts and (complete or (len(basins[0]) if basins else 2) >= needed):
                 return
 
     def scout(self, index: int) -> Climb | None:
-        """None if the model fails wherever it tries to start, or if it only fell back to the optimum that it shook."""
+        """None if the model fails wherever it tries to start."""
         own, random = self.objective.copy(rough=True), np.random.default_rng([self.seed, index])
         for attempt in range(8 if index else 1):
-            z, shaken = self.propose(index, random, 0.85**attempt)
+            z = self.propose(index, random, 0.85**attempt)
             if point := own(np.clip(z, own.scale.lower, own.scale.upper)):
                 break
         else:
@@ -61,20 +62,16 @@ class Scouts:
             before, found = found.point.value, climb(own, found, 0.03, _LEG, self.pull)
             if found.ended or found.point.value + 6 * (found.point.value - before) < best - MARGIN:
                 break
-        return None if shaken and -ALIKE < shaken.value - found.point.value < ALIKE else found
+        return found
 
-    def propose(self, index: int, random: np.random.Generator, reach: float) -> tuple[np.ndarray, Point | None]:
-        """The first round scatters about the centre. Later ones also keep part of a good optimum."""
+    def propose(self, index: int, random: np.random.Generator, reach: float) -> np.ndarray:
+        """Scattered about the centre. After the first round, every other one keeps half of a good optimum."""
         n, basins = len(self.centre), self.basins()
         noise = reach * random.normal(size=n)
-        if self.tried <= 1 or index % 3 == 0 or not basins:
-            return self.centre + noise * (0 if index == 0 else 1 + index % 2), None
+        if self.tried <= 1 or index % 2 or not basins:
+            return self.centre + noise * (1 + index // 2 % 2) * (index > 0)
         elite = basins[min(random.geometric(0.4), len(basins)) - 1][0].point
-        if index % 3 == 1:  # half of the parameters start afresh
-            return np.where(random.permutation(n) < n / 2, self.centre + 2 * noise, elite.z), None
-        # Those that this optimum leaves idle are shaken hardest.
-        errors = np.sqrt(np.linalg.pinv(elite.information + np.eye(n) / 9, hermitian=True).diagonal())
-        return elite.z + np.clip(5 * errors, 0.5, 3) * noise, elite
+        return np.where(random.permutation(n) < n / 2, self.centre + 2 * noise, elite.z)
 
     def basins(self) -> list[list[Climb]]:
         """The climbs by the value that they reached, best first."""

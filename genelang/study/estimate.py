@@ -28,6 +28,7 @@ class QuickFit:
     parameters: dict[str, Estimate]
     derived: dict[str, Estimate]
     findings: list[Finding]
+    held: frozenset[str]  # the quantities with an end that some parameter's range sets, and not the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +51,20 @@ def quick_fit(
     """For many small fits: on one core, from a start that is near. Without `intervals` every end is None."""
     derived = derived or Derived(likelihood)
     objective = Objective(likelihood, shared=True)
+    held: frozenset[str] = frozenset()
     with use_cores(1):
         optima = search(objective, seed, starts, origin=start)
         if intervals:
             found = Intervals(objective, optima, derived)
             optima, estimates, findings = found.optima, found.estimates, unidentified(found)
+            held = _held(found)
     x = objective.scale.own(optima.best.point.z)
     if not intervals:
         estimates, findings = {name: Estimate(value, None, None) for name, value in values_at(x, derived).items()}, []
     if not optima.best.ended:
         findings.append(_STILL_RISING)
     log_likelihood = optima.best.point.value - (objective.prior(x) if objective.prior else 0.0)
-    return QuickFit(x, log_likelihood, *_split(estimates, derived), findings)
+    return QuickFit(x, log_likelihood, *_split(estimates, derived), findings, held)
 
 
 def estimate(
@@ -75,7 +78,7 @@ def estimate(
         x = likelihood.initial
         fixed = {name: Estimate(value, value, value) for name, value in values_at(x, derived).items()}
         value, bound = verified(likelihood, x)
-        return Estimation(x, value, {}, fixed, [], bound, Search(0, 0, ()), np.zeros((0, 0)), {}, {})
+        return Estimation(x, value, {}, fixed, [], frozenset(), bound, Search(0, 0, ()), np.zeros((0, 0)), {}, {})
     optima = search(objective, seed, starts, partial(progress, "Searching"))
     intervals = Intervals(objective, optima, derived, partial(progress, "Finding intervals"))
     optima = intervals.optima
@@ -90,6 +93,7 @@ def estimate(
         value,
         *_split(replicates.estimates, derived),
         list(dict.fromkeys(findings)),
+        _held(intervals),
         bound,
         Search(optima.starts, optima.reached, tuple(one.point.value for one in optima.climbs)),
         np.vstack([intervals.plausible(), *replicates.edge]),
@@ -125,6 +129,10 @@ _STILL_RISING = Finding(
     "The likelihood was still rising when the search stopped, so the estimates and intervals are provisional. "
     "Run again from these estimates, or give a range to any parameter that has run off to an extreme.",
 )
+
+
+def _held(intervals: Intervals) -> frozenset[str]:
+    return frozenset(name for name in intervals.quantities if intervals.holders(name))
 
 
 def _split(estimates: dict[str, Estimate], derived: Derived) -> tuple[dict[str, Estimate], dict[str, Estimate]]:

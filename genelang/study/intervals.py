@@ -49,6 +49,11 @@ class Intervals:
             name: as_estimate(self.values[name], self.quantities[name], self.ends[name]) for name in self.ends
         }
 
+    def holders(self, name: str) -> list[str]:
+        """The parameters whose ranges set an end of this one's interval, where the data alone would not."""
+        names, quantity = self.region.objective.likelihood.space.names, self.quantities[name]
+        return [names[entry] for entry in sorted({*self.region.held[quantity, -1], *self.region.held[quantity, 1]})]
+
     def curves(self, done: Callable[[int, int], None] | None = None) -> dict[str, Profile]:
         """Each profile to well past its interval, or over a factor of a thousand where that has no end."""
         region = self.region

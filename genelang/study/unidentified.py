@@ -20,23 +20,30 @@ _NARROW = math.log(100)  # a combination that varies less than this over the who
 
 def unidentified(intervals: Intervals) -> list[Finding]:
     names = intervals.region.objective.likelihood.space.names
-    loose = {name: found for name in names if None in ((found := intervals.estimates[name]).low, found.high)}
-    if not loose:
+    limits = {name: text for name in names if (text := _limits(intervals, name)) is not None}
+    if not limits:
         return []
-    limits = [
-        f"{name} is {found.interval}, with no {'lower' if found.low is None else 'upper'} limit"
-        for name, found in loose.items()
-        if found.low is not None or found.high is not None
-    ]
-    if unbounded := [name for name, found in loose.items() if found.low is None and found.high is None]:
-        limits.append(f"they set no limit on {listed(unbounded)}" if limits else "they set no limit on either side")
-    sentences = [f"The data do not determine {listed(list(loose))}: {'; '.join(limits)}."]
-    if fixed := _fixed_combinations(intervals, [names.index(name) for name in loose]):
+    clauses = [f"{name} is {text}" for name, text in limits.items() if text]
+    if unbounded := [name for name, text in limits.items() if not text]:
+        clauses.append(f"they set no limit on {listed(unbounded) if clauses else 'either side'}")
+    sentences = [f"The data do not determine {listed(list(limits))}: {'; '.join(clauses)}."]
+    if fixed := _fixed_combinations(intervals, [names.index(name) for name in limits]):
         said = "; ".join(f"{text} is determined: {found}" for text, found in fixed.items())
         sentences.append(f"Of these, only {said}.")
     sentences.append("Report what is determined and the limits, and not the estimates of these parameters.")
     sentences.append("To learn more, fix a value that is known from elsewhere, or measure other times or conditions.")
     return [Finding("unidentified", " ".join(sentences))]
+
+
+def _limits(intervals: Intervals, name: str) -> str | None:
+    """In words. Empty if the parameter has no limit, and None if the data set both."""
+    found, holders = intervals.estimates[name], intervals.holders(name)
+    if found.low is None and found.high is None:
+        return ""
+    remarks = [f"with no {side} limit" for side, end in (("lower", found.low), ("upper", found.high)) if end is None]
+    if holders:
+        remarks.append(f"given the range{'s' * (len(holders) > 1)} declared for {listed(holders)}")
+    return ", ".join([found.interval, *remarks]) if remarks else None
 
 
 def _fixed_combinations(intervals: Intervals, loose: list[int]) -> dict[str, Estimate]:
@@ -67,7 +74,7 @@ def _fixed_combinations(intervals: Intervals, loose: list[int]) -> dict[str, Est
     return {
         text: as_estimate(quantity.own(quantity.level(top)[0]), quantity, pair)
         for (text, quantity), pair in zip(candidates.items(), ends, strict=True)
-        if None not in pair
+        if None not in pair and not (region.held[quantity, -1] or region.held[quantity, 1])
     }
 
 

@@ -119,6 +119,13 @@ def test_the_combination_that_is_fixed_is_named(squares, combination, text):
     assert f"only {text} is determined: 4, from 3.288 to 4.866" in found.findings[0].text
 
 
+def test_an_end_that_another_parameters_range_sets_is_said_to_be(squares):
+    found = estimate(squares("param p = 0.5 in [0.1, 1]\nparam k = 1", lambda p, k: [log(p * k / 4) / 0.1]))
+    assert ends(found.parameters["k"]) == pytest.approx((3.288, 48.66), rel=1e-3)
+    assert found.held == {"k"}
+    assert "given the range declared for p. Of these, only p * k is" in found.findings[0].text
+
+
 def test_an_optimum_found_once_is_said_to_be(squares):
     likelihood = squares("param a = 1", lambda a: [log(a / 3)])
     assert kinds(estimate(likelihood, starts=1)) == ["not_converged"]
