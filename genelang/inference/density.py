@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from genelang.diagnostics import GenelangError
+from genelang.diagnostics import AccuracyError, GenelangError
 from genelang.inference.objective import Point
 from genelang.inference.transform import Transform
 from genelang.likelihood.prior import Prior
@@ -26,6 +26,8 @@ class PosteriorDensity:
         self.transform = Transform(self.prior.low, self.prior.high)
         self.walls = walls or (self.prior.low, self.prior.high)
         self._flat_in_log = ~self.prior.declared & (space.low >= 0)
+        # Outside this box in z, where a solve can be very dear, a rough one must first rise above the floor.
+        self.surveyed, self.floor = (np.array(-math.inf), np.array(math.inf)), -math.inf
 
     def copy(self) -> PosteriorDensity:
         """With its own solver state."""
@@ -40,17 +42,21 @@ class PosteriorDensity:
         return np.log(ratio, out=np.full(x.shape, -math.inf), where=inside).sum(axis=-1)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        """[point, coordinate] to log-densities; −inf where the model fails."""
+        """[point, coordinate] to log-densities; −inf where the model is invalid, NaN where it cannot be solved."""
         xs, slopes, _ = self.transform.expand(points)
         found = self._measure(xs, slopes).tolist()
+        far = ((points < self.surveyed[0]) | (points > self.surveyed[1])).any(axis=1).tolist()
         for i, x in enumerate(xs):
             try:
                 value = found[i] + self.prior(x)
+                if far[i] and value > -math.inf:
+                    rough = value + self.likelihood.evaluate(x, rough=True).log_likelihood
+                    value = value if rough > self.floor else -math.inf
                 if value > -math.inf:
                     value += self.likelihood.evaluate(x).log_likelihood
-            except GenelangError:
-                value = -math.inf
-            found[i] = value if math.isfinite(value) else -math.inf
+                found[i] = value if math.isfinite(value) else -math.inf
+            except GenelangError as error:
+                found[i] = math.nan if isinstance(error, AccuracyError) else -math.inf
         return np.array(found)
 
     def _pull(self, z: np.ndarray) -> np.ndarray:

@@ -42,6 +42,8 @@ def walk(
         return z, height, height - float(offer[0]), shares[0]
 
     z, height, log_weight, shares = state(start)
+    if math.isnan(height):
+        height = log_weight = -math.inf
     draws = np.empty((steps, len(start)))
     for i, (stepping, slack) in enumerate(zip(is_step.tolist(), rng.standard_exponential(steps).tolist(), strict=True)):
         if stepping:

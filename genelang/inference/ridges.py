@@ -17,6 +17,7 @@ from genelang.inference.parallel import parallel_map
 
 _DEPTH = 7.0  # a scout turns back once the mass about it has fallen by this much, in log units
 _MOST_STATIONS = 30  # of one scout
+_HOPELESS = 50.0  # log units below every station
 _NEAR = 4.0  # squared standard deviations for each coordinate
 
 
@@ -79,7 +80,7 @@ def covariance(information: np.ndarray, root: np.ndarray) -> np.ndarray:
 def survey(terrain: Terrain, starts: list[Point]) -> Mixture:
     """A component at each top and at each station of its scouts, with more weight on the tails than they have.
 
-    Starts after the first matter only where they lead to a top of their own.
+    Starts after the first matter only where they lead to a top of their own. The density is told what was seen.
     """
     size = len(starts[0].z)
     kept: list[tuple[Point, np.ndarray]] = []
@@ -104,4 +105,7 @@ def survey(terrain: Terrain, starts: list[Point]) -> Mixture:
                 kept.append((point, point.information + np.diag(terrain.reach**-2)))
     masses = np.array([terrain.log_mass(point) for point, _ in kept])
     weights = np.exp(0.5 * (masses - masses.max())) + 1e-300
-    return Mixture(weights, np.array([point.z for point, _ in kept]), np.array([terrain.spread(p) for p, _ in kept]))
+    centres = np.array([point.z for point, _ in kept])
+    terrain.density.surveyed = centres.min(axis=0) - terrain.reach, centres.max(axis=0) + terrain.reach
+    terrain.density.floor = min(point.value for point, _ in kept) - _HOPELESS - size
+    return Mixture(weights, centres, np.array([terrain.spread(p) for p, _ in kept]))

@@ -20,7 +20,7 @@ CHAINS = 8
 LEAST_ESS, MOST_RHAT = 400, 1.01  # what is promised
 AIM_ESS, AIM_RHAT = 1000, 1.007  # stopping at the first pass would favour lucky diagnostics
 MOST_STEPS = 80_000  # of one chain
-_FIRST_STEPS, _GROWTH = 200, 1.4
+_GROWTH = 1.4
 _MOST_DRAWS = 2000  # that one chain keeps
 _MOST_COMPONENTS, _MOST_POINTS = 40, 8000
 _SCOUTED = 0.15  # the share of the proposal that stays with the scouts' components
@@ -32,9 +32,10 @@ class Sample:
     ess: np.ndarray  # [quantity]: the lesser of bulk and tail
     rhat: np.ndarray
     steps: int  # of all chains, the warm-up included
+    unsolved: float  # the share of the last round's proposals at which the density could not be computed
 
     @classmethod
-    def of(cls, draws: np.ndarray, steps: int) -> Sample:
+    def of(cls, draws: np.ndarray, steps: int = 0, unsolved: float = 0.0) -> Sample:
         """By the rank-normalised diagnostics of Vehtari and others, 2021. A constant quantity passes."""
         from arviz_stats.base import array_stats
 
@@ -46,7 +47,7 @@ class Sample:
         constant &= not constant.all()  # then the chains have not moved
         with np.errstate(all="ignore"):
             found = [(draws[..., 0].size, 1.0) if c else diagnose(draws[..., i]) for i, c in enumerate(constant)]
-        return cls(draws, *np.array(found, float).T, steps)
+        return cls(draws, *np.array(found, float).T, steps, unsolved)
 
     def failing(self, ess: float = LEAST_ESS, rhat: float = MOST_RHAT) -> np.ndarray:
         """[quantity]. One that is undefined at some draws has no diagnostics to fail."""
@@ -67,7 +68,7 @@ def sample(
     positions = scouted.centres[rng.choice(len(scouted.weights), CHAINS, p=scouted.weights)]
     rounds: list[np.ndarray] = []
     lessons: list[tuple[np.ndarray, np.ndarray]] = []
-    steps, efficiency = _FIRST_STEPS, 0.0
+    steps, efficiency = min(60 + 16 * positions.shape[1], MOST_STEPS // 8), 0.0
     while True:
         streams = rng.spawn(CHAINS)
         # Steps are needed only as far as jumps fail.
@@ -79,14 +80,16 @@ def sample(
         lessons.append(lesson)
         late = np.concatenate(rounds, axis=1)[:, total // 2 :]
         if len(rounds) >= 4 and (efficiency * CHAINS * total > AIM_ESS or total >= MOST_STEPS / 4):
-            found = Sample.of(quantities(late[:, :: math.ceil(late.shape[1] / _MOST_DRAWS)]), CHAINS * total)
+            unsolved = float(np.isnan(np.concatenate([one.log_weights for one in walks])).mean())
+            kept = late[:, :: math.ceil(late.shape[1] / _MOST_DRAWS)]
+            found = Sample.of(quantities(kept), CHAINS * total, unsolved)
             if total >= MOST_STEPS or not found.failing(AIM_ESS, AIM_RHAT).any():
                 return found
             if progress:
                 progress(int(min(np.nan_to_num(found.ess).min(), 0.99 * AIM_ESS)), AIM_ESS)
         points, weights = map(np.concatenate, zip(*lessons[len(lessons) // 2 :], strict=True))
         mixture = _refit(terrain, mixture, points, weights, rng).joined(scouted, _SCOUTED)
-        steps = max(_FIRST_STEPS, min(int(_GROWTH * steps), MOST_STEPS - total))
+        steps = max(steps, min(int(_GROWTH * steps), MOST_STEPS - total))
 
 
 def _run(
@@ -102,7 +105,7 @@ def _lesson(walks: list[Walk]) -> tuple[tuple[np.ndarray, np.ndarray], float]:
     """
     visited, stays = np.unique(np.concatenate([one.draws for one in walks]), axis=0, return_counts=True)
     stayed = stays * (stays.sum() / (stays @ stays))
-    logs = np.concatenate([one.log_weights for one in walks])
+    logs = np.fmax(np.concatenate([one.log_weights for one in walks]), -math.inf)
     cap = np.sort(logs)[-1 - math.isqrt(len(logs)) // 4]
     if not np.isfinite(cap):
         return (visited, stayed), 0.0

@@ -20,6 +20,7 @@ from genelang.study.words import listed
 
 WALL = 1e6  # with no prior and no bound, a parameter is sampled within this factor of what the data favour
 _OUTSKIRTS = WALL**0.75
+_UNSOLVED = 0.02  # far tails of the proposal account for fewer failures than this
 _STRAYS = 0.002  # a proper posterior has a smaller share of its draws beyond the outskirts
 
 
@@ -57,6 +58,7 @@ def sample_posterior(
     findings = [
         *_improper(improper),
         *_not_converged(found, list(draws)),
+        *_unsolved(found),
         *dominated_posterior(likelihood.space, draws),
     ]
     return Posterior(draws, summary), findings
@@ -124,5 +126,15 @@ def _not_converged(found: Sample, names: list[str]) -> list[Finding]:
         f"up to {found.rhat[failing].max():.3f} (it should be at most {MOST_RHAT}) and the effective sample size down "
         f"to {found.ess[failing].min():.0f} (at least {LEAST_ESS}). Do not rely on this posterior. Give priors to "
         "the parameters that the data hardly fix, or hold them with --fix."
+    )
+    return [Finding("not_converged", text)]
+
+
+def _unsolved(found: Sample) -> list[Finding]:
+    if found.unsolved <= _UNSOLVED:
+        return []
+    text = (
+        f"The model could not be solved accurately at {found.unsolved:.0%} of the points proposed, so part of the "
+        "posterior may be missing. Keep the rates from extremes, as in: param k = 1 in [1e-3, 1e3]."
     )
     return [Finding("not_converged", text)]

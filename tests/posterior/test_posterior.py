@@ -5,7 +5,9 @@ import pytest
 from scipy import stats
 
 import genelang
+from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.inference.parallel import use_cores
+from genelang.likelihood.total import Likelihood
 from genelang.report.posterior_figures import posterior_figures
 from genelang.study.posterior import sample_posterior
 from genelang.study.prior_dominated import dominated_intervals
@@ -75,9 +77,20 @@ def test_an_improper_posterior_is_named_and_has_no_numbers(intervals):
 
 
 def test_chains_that_are_cut_short_say_so(monkeypatch):
-    monkeypatch.setattr("genelang.inference.sampler.MOST_STEPS", 20)
-    monkeypatch.setattr("genelang.inference.sampler._FIRST_STEPS", 5)
+    monkeypatch.setattr("genelang.inference.sampler.MOST_STEPS", 80)
     assert "did not mix in k" in sampled(model(""), [1.5])[1]["not_converged"]
+
+
+def test_a_region_that_cannot_be_solved_is_not_passed_over_in_silence(monkeypatch):
+    evaluate = Likelihood.evaluate
+
+    def failing(self, x, **options):
+        if x[0] > 2:
+            raise AccuracyError(Diagnostic("too stiff"))
+        return evaluate(self, x, **options)
+
+    monkeypatch.setattr(Likelihood, "evaluate", failing)
+    assert "could not be solved accurately" in sampled(model(""), [1.5])[1]["not_converged"]
 
 
 def test_the_draws_do_not_depend_on_the_cores():

@@ -88,5 +88,5 @@ def test_chains_that_disagree_or_stand_still_fail():
     draws = np.random.default_rng(0).normal(size=(4, 500, 3))
     draws[0, :, 1] += 1
     draws[..., 2] = 7
-    assert Sample.of(draws, 0).failing().tolist() == [False, True, False]
-    assert Sample.of(draws[..., 2:], 0).failing().all()
+    assert Sample.of(draws).failing().tolist() == [False, True, False]
+    assert Sample.of(draws[..., 2:]).failing().all()
