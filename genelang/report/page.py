@@ -23,7 +23,7 @@ from genelang.report.templates import render
 from genelang.study import folder
 from genelang.study.result import Fit
 
-SECTIONS = {"unidentified": "not_learned", "prior_dominated": "not_learned", "not_converged": "not_learned"}
+NOT_LEARNED = ("unidentified", "prior_dominated", "improper_posterior", "not_converged")
 INFLUENTIAL = 5  # cells listed for each table
 
 
@@ -114,8 +114,9 @@ class Report:
     def html(self) -> str:
         fit, model = self.fit, self.fit.model
         findings: dict[str, list[tuple[str, str]]] = {"fit": [], "not_learned": []}
-        for finding in fit.findings:
-            findings[SECTIONS.get(finding.kind, "fit")].append((wording.heading(finding.kind), finding.text))
+        for finding in sorted(fit.findings, key=lambda finding: finding.kind != "misfit"):
+            section = "not_learned" if finding.kind in NOT_LEARNED else "fit"
+            findings[section].append((wording.heading(finding.kind), finding.text))
         words = {
             "headline": wording.headline(fit),
             "verdict": wording.verdict(fit),

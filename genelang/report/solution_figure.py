@@ -57,14 +57,14 @@ def _distributions(axes: Axes, name: str, times: np.ndarray, pmf: np.ndarray, un
     shown = pmf[picks, :reach]
     counts = np.arange(shown.shape[1])
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(picks))) if len(picks) > 1 else [FITTED]
-    for time, row, colour in zip(times[picks], shown, colours, strict=True):
-        axes.plot(counts, row, color=colour, marker="o" if reach < 25 else None, label=time_text([time], unit))
     # Cells that have made nothing yet would flatten every other curve.
-    spread = shown[shown[:, 0] < 0.8, 1:]
-    cut = spread.size and shown.max() > 4 * spread.max()
-    axes.set(xlabel=f"{name} (count in a cell)", ylabel="Probability (cut at the top)" if cut else "Probability")
-    axes.set_ylim(0, 1.3 * spread.max() if cut else None)
-    axes.legend(loc="upper right", ncols=2 if len(picks) > 4 else 1)
+    first = int(len(counts) > 5 and shown[:, 0].max() > 4 * shown[:, 1:].max() > 0)
+    for time, row, colour in zip(times[picks], shown, colours, strict=True):
+        label = time_text([time], unit) + f", {row[0]:.0%} at zero" * first
+        axes.plot(counts[first:], row[first:], color=colour, marker="o" if reach < 25 else None, label=label)
+    axes.set(xlabel=f"{name} (count in a cell)", ylabel="Probability", ylim=(0, None))
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(loc="upper right", fontsize=7)
     return [
         {"observation": name, "time": time, "count": counts, "probability": row}
         for time, row in zip(times[picks], shown, strict=True)

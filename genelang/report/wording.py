@@ -48,7 +48,10 @@ def learned(fit: Fit) -> str:
     names = [name for name, found in {**fit.parameters, **fit.derived}.items() if is_determined(found)]
     if not fit.parameters:
         return "The model has no parameter to fit."
-    return f"The data bound {listed(names)} on both sides." if names else "The data bound no quantity on both sides."
+    if not names:
+        return "The data bound no quantity on both sides."
+    doubt = " That holds within a model that does not fit." * any(each.kind == "misfit" for each in fit.findings)
+    return f"The data bound {listed(names)} on both sides.{doubt}"
 
 
 def not_learned(fit: Fit) -> str:
