@@ -97,7 +97,7 @@ def climb(
 
 def polish(objective: Objective, start: Climb, limit: int = 300) -> Climb:
     """To the top: first in all directions, then to many digits in those that the data fix."""
-    found = climb(objective, start, 1e-4, limit)
+    found = climb(objective, start.resumed(start.point), 1e-4, limit)
     if not found.settled:
         return found
     finer = climb(objective, found, 1e-8, 3, damping=1e-2)

@@ -70,7 +70,7 @@ def _finals(objective: Objective, places: list[list[Climb]]) -> list[tuple[Climb
     def finish(place: list[Climb]) -> tuple[Climb, int] | None:
         own = objective.copy()
         point = own(place[0].point.z)
-        return (polish(own, place[0].resumed(point)), len(place)) if point else None
+        return (polish(own, Climb.at(point)), len(place)) if point else None
 
     finals: list[tuple[Climb, int]] = []
     for first in range(0, min(len(places), 3 * _FINALISTS), _FINALISTS):

@@ -118,7 +118,7 @@ class Walk:
                 return End(self.direction * max(found.u, inside.u), path)  # a jump
             else:
                 outside, stride, growth = found, max(found.u - inside.u, 0.1 * distance) / 2, 1.0
-            origin, distance = inside, min(_newton(inside), stride)
+            origin, distance = inside, min(_newton(inside), stride, max(horizon - inside.u, 1.0) + 0.5)
             if outside and outside.u > inside.u and _joins(inside, outside):
                 nearer = min(inside, outside, key=lambda station: abs(_height(station) - _HEIGHT))
                 if inside.u < nearer.u + _newton(nearer) < outside.u:

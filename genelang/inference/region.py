@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
@@ -10,7 +11,7 @@ import numpy as np
 from genelang.inference.climb import Climb, climb, tether
 from genelang.inference.objective import Objective, Point
 from genelang.inference.parallel import as_finished
-from genelang.inference.profile import DROP, FAR, End, Walk
+from genelang.inference.profile import DROP, End, Walk
 from genelang.inference.quantity import Quantity
 
 
@@ -56,7 +57,7 @@ class Region:
 
         def follow(job: tuple[int, Climb]) -> End:
             walk = self.walk(*sides[job[0]])
-            horizon = np.fmax(walk.level(self.top.point.z) + FAR / 2, walk.level(self.start) + FAR)
+            horizon = np.fmax(walk.level(self.top.point.z) + math.log(1e3), walk.level(self.start) + math.log(1e4))
             return walk.end(job[1], float(horizon), insist)
 
         for _ in range(4):

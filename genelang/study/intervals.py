@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from genelang.inference.climb import Climb, polish
+from genelang.inference.climb import Climb, climb, polish, tether
 from genelang.inference.multistart import Optima
 from genelang.inference.objective import Objective
 from genelang.inference.parallel import parallel_map
+from genelang.inference.profile import BETTER
 from genelang.inference.quantity import Quantity, parameter
 from genelang.inference.region import BetterOptimum, Region
 from genelang.study.derived import Derived
@@ -30,7 +31,8 @@ class Intervals:
         done: Callable[[int, int], None] | None = None,
     ) -> None:
         scale, names = objective.scale, objective.likelihood.space.names
-        for restart in range(RESTARTS + 1):
+        restarts = RESTARTS
+        while True:
             z = optima.best.point.z
             self.x = scale.own(z)
             self.values = values_at(self.x, derived)
@@ -39,10 +41,14 @@ class Intervals:
             }
             self.region = Region(objective, optima.best, optima.climbs[1:])
             try:
-                ends = self.region.intervals(list(self.quantities.values()), done, insist=restart == RESTARTS)
+                ends = self.region.intervals(list(self.quantities.values()), done, insist=not restarts)
                 break
             except BetterOptimum as better:
-                optima = optima.improved(polish(objective.copy(), Climb.at(better.point)))
+                # Rounding can lift a point far out on a ridge. A true gain survives being drawn in and climbed again.
+                own, top = objective.copy(), optima.best.point
+                found = polish(own, climb(own, Climb.at(better.point), 2e-3, 40, tether(top.z, 3e-3)))
+                gained = found.point.value > top.value + BETTER / 2
+                optima, restarts = (optima.improved(found), restarts - 1) if gained else (optima, 0)
         self.optima = optima
         self.ends = dict(zip(self.quantities, ends, strict=True))
         self.estimates = {name: Estimate(value, None, None) for name, value in self.values.items()} | {

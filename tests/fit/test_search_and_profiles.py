@@ -123,7 +123,7 @@ def test_an_end_that_another_parameters_range_sets_is_said_to_be(squares):
     found = estimate(squares("param p = 0.5 in [0.1, 1]\nparam k = 1", lambda p, k: [log(p * k / 4) / 0.1]))
     assert ends(found.parameters["k"]) == pytest.approx((3.288, 48.66), rel=1e-3)
     assert found.held == {"k"}
-    assert "given the range declared for p. Of these, only p * k is" in found.findings[0].text
+    assert "given the range declared for p; they set no limit on p. Of these, only p * k is" in found.findings[0].text
 
 
 def test_an_optimum_found_once_is_said_to_be(squares):
