@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from genelang.cli.options import NO_CHANGES, Changes, Json, ModelFile, Seed
+from genelang.cli.options import NO_CHANGES, POSITIVE, Changes, Json, ModelFile, Seed
 from genelang.cli.output import note, print_json, print_lines, print_paragraph, print_table, progress
 
 
@@ -21,6 +21,7 @@ def batch(
         bool, Parameter(help="Skip intervals and tests of fit, which take most of the time.", show_default=False)
     ] = False,
     scheduler: Annotated[str | None, Parameter(help="The address of a Dask scheduler to run on.")] = None,
+    starts: Annotated[int, Parameter(help="Points to search from, for each gene.", validator=POSITIVE)] = 1,
     seed: Seed = 0,
     changes: Changes = NO_CHANGES,
     json: Json = False,
@@ -36,7 +37,14 @@ def batch(
         print_lines(matrix.lines())
     with progress("Compiling") as update:
         found = study.batch(
-            checked, matrix, out=target, seed=seed, intervals=not estimates_only, scheduler=scheduler, progress=update
+            checked,
+            matrix,
+            out=target,
+            seed=seed,
+            starts=starts,
+            intervals=not estimates_only,
+            scheduler=scheduler,
+            progress=update,
         )
         update("Drawing the overview")
         from genelang.report.batch_page import save_batch

@@ -60,7 +60,7 @@ class Wanted:
         return plain(name) in self._plain
 
     def matched(self, name: str) -> bool:
-        return bool(name) and any(pattern.fullmatch(name) for pattern in self._patterns)
+        return any(pattern.fullmatch(name) for pattern in self._patterns)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _layout(sheet: Sheet, separator: str, wanted: Wanted) -> Layout | None:
     else:
         names = [f"c{index + 1}" for index in range(max(widths))]
     splits = separator == UNSPLIT or (len(names) > 1 and (not body or 2 * widths[1] < len(body) + wanted.header))
-    found = len({plain(name) for name in names if wanted.named(name)}) + any(map(wanted.matched, names))
+    found = len({plain(name) for name in names if wanted.named(name)}) + any(map(wanted.matched, filter(None, names)))
     marks = decimal_marks(entry for _, entries in body for entry in entries[:200])
     notation = Notation("," if sheet.lines is None else separator, frozenset(marks))
     return Layout(sheet, separator, names, below[0][0] if below else rows[-1][0] + 1, notation, (splits, found))
@@ -133,7 +133,7 @@ def _header_row(rows: list[Row], wanted: Wanted) -> int:
     """The row that names the most wanted columns; failing that, the first that is about as full as any."""
     labels = [_labels(entries) for _, entries in rows]
     named = [len({plain(label) for label in row if wanted.named(label)}) if wanted.names else 0 for row in labels]
-    full = [sum(map(wanted.matched if wanted.patterns else bool, row)) for row in labels]
+    full = [sum(not wanted.patterns or wanted.matched(label) for label in row if label) for row in labels]
     comment = [is_comment(entries) for _, entries in rows]
     fullest = max((count for count, remark in zip(full, comment, strict=True) if not remark), default=0)
     numbers = _first_numbers(rows)

@@ -28,7 +28,9 @@ _WITH_MARK = {
 
 def text_of(entry: Entry) -> str:
     """An entry as a label; the empty text where it is missing."""
-    text = unicodedata.normalize("NFC", entry.strip()) if isinstance(entry, str) else f"{entry:.15g}"
+    text = (
+        unicodedata.normalize("NFC", entry.strip().replace("\xa0", " ")) if isinstance(entry, str) else f"{entry:.15g}"
+    )
     return "" if text.casefold() in _MISSING else text
 
 

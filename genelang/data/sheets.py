@@ -99,6 +99,8 @@ def read_sheets(path: Path, sheet: str | None, span: Span | None) -> list[Sheet]
         raise whole.error(f"the file cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if len(content) > LARGEST:
         raise whole.error("the table is larger than 2 GB", "split it, or save a count matrix as AnnData (.h5ad)")
+    if content.startswith(b"\x89HDF"):
+        raise whole.error("this is an HDF5 file, and no table", "`genelang batch` fits the genes of an .h5ad file")
     if content.startswith(_WORKBOOKS):
         return _worksheets(whole, content, sheet)
     text = decode(content)

@@ -17,9 +17,8 @@ from genelang.data.numbers import Entry, Notation, is_number, text_of
 from genelang.data.sheets import SPACES, Row, read_sheets
 from genelang.diagnostics import Span
 
-SUMMARY = re.compile(
-    r"(.* )?((sub)?totals?|sum|summe|gesamt|mean|mittelwert|average|avg|median|sd|sem|std|stdev|min|max)( .*|:)?", re.I
-)
+_WORDS = "sum|summe|gesamt|mean|mittelwert|average|avg|median|sd|sem|std|stdev|min|max"
+SUMMARY = re.compile(rf"(.* )?(sub)?totals?( .*|:)?|(\D* )?({_WORDS})( \D*|:)?", re.IGNORECASE)
 _LABELS = 3  # a row of totals has its label in one of the first columns
 
 
@@ -136,23 +135,23 @@ def _fitted(layout: Layout, number: int, row: list[Any]) -> list[Any]:
 
 
 def _summaries(table: Table) -> np.ndarray:
-    """Rows labelled Total, Mean and the like: in a column that has no other words, or once each at the end."""
+    """Rows labelled Total, Mean and the like. Such a word may also name a condition, so it counts only among
+    numbers, or where it stands once: at the end, or as a spreadsheet's subtotal."""
     found = np.zeros(len(table.row), bool)
     for position in range(min(_LABELS, len(table.names))):
         column = table.columns[position]
-        words = {
-            code: entry for code, entry in enumerate(column.entries) if isinstance(entry, str) and entry[-1:] > "9"
+        labels = {
+            code: word
+            for code, word in enumerate(column.entries)
+            if isinstance(word, str) and not word[-1:].isdigit() and SUMMARY.fullmatch(word.strip())
         }
-        labels = [
-            code for code, word in words.items() if SUMMARY.fullmatch(word.strip()) and not re.search(r"\d", word)
-        ]
         if not labels:
             continue
-        marked = np.isin(column.codes, labels)
+        marked = np.isin(column.codes, list(labels))
         others = [entry for code, entry in enumerate(column.entries) if code not in labels and text_of(entry)]
+        once = marked & (np.bincount(column.codes)[column.codes] == 1)
+        subtotals = np.isin(column.codes, [code for code, word in labels.items() if "total" in word.casefold()])
+        found |= np.logical_and.accumulate(once[::-1])[::-1] | (once & subtotals)
         if all(map(is_number, others)) and 2 * marked.sum() < len(marked):
-            found |= marked
-        else:
-            once = marked & (np.bincount(column.codes)[column.codes] == 1)
-            found |= np.logical_and.accumulate(once[::-1])[::-1]
+            found |= marked if others else subtotals
     return found

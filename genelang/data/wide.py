@@ -11,6 +11,7 @@ import numpy as np
 
 from genelang.data.columns import Columns
 from genelang.data.header import pattern_of
+from genelang.data.numbers import is_number
 from genelang.data.table import SUMMARY
 from genelang.data.units import convert, stated_unit, unit_fault
 from genelang.model.parts import Binding
@@ -38,7 +39,16 @@ def find_series(columns: Columns, bindings: Mapping[str, Binding]) -> list[Serie
     for name, binding in sorted(bindings.items(), key=lambda item: -len(item[1].columns or "")):
         pattern, seen = pattern_of(binding.columns or ""), Counter[str]()
         for position, header in enumerate(columns.table.names):
-            if header and position not in used and (match := pattern.fullmatch(header)):
+            if position in used or not (match := pattern.fullmatch(header)):
+                continue
+            if not header:
+                # Before the others, it holds the names of the rows.
+                if seen and any(map(is_number, columns.table.columns[position].entries)):
+                    label = columns.table.label(position) or f"no. {position + 1}"
+                    columns.faults.add(
+                        "this column has values, but no header", "give it one", binding.span, column=label
+                    )
+            else:
                 key = " ".join(match.groups()).strip().casefold()
                 if SUMMARY.fullmatch(key) and not _NUMBER.search(key):
                     mend = "remove the column, or write a pattern that leaves it out"

@@ -34,6 +34,7 @@ def batch(
     *,
     out: Path | None = None,
     seed: int = 0,
+    starts: int = 1,
     layer: str | None = None,
     intervals: bool = True,
     scheduler: str | None = None,
@@ -46,11 +47,11 @@ def batch(
     if not isinstance(matrix, CountMatrix):
         matrix = load_matrix(model, matrix, layer)
     model, bursts = with_bursts(model)
-    fitter = Fitter.of(model, matrix, seed, intervals)
+    fitter = Fitter.of(model, matrix, seed, intervals, starts)
     if not fitter.derived.space.names:
         raise InputError(Diagnostic("the model has nothing to fit", mend="declare a rate with `param`, or use --free"))
     made_from, settings, journal = hashes(model, [matrix.design]), model.settings, None
-    call = [sorted(settings.values.items()), sorted(settings.fix), sorted(settings.free), seed, intervals]
+    call = [sorted(settings.values.items()), sorted(settings.fix), sorted(settings.free), seed, intervals, starts]
     key = sha256(json.dumps([made_from, call, versions()], default=str).encode())
     if out is not None:
         claim(out)

@@ -42,15 +42,16 @@ class Fitter:
     derived: Derived
     seed: int
     intervals: bool
+    starts: int  # for each gene
     landmarks: Landmarks | None = None
 
     @classmethod
-    def of(cls, model: CheckedModel, matrix: CountMatrix, seed: int, intervals: bool) -> Fitter:
+    def of(cls, model: CheckedModel, matrix: CountMatrix, seed: int, intervals: bool, starts: int) -> Fitter:
         design = matrix.design
         blank = replace(design, observed={name: np.zeros(len(design)) for name in design.observed})
         likelihood = Likelihood(model, [blank])
         likelihood.with_gradient(likelihood.initial)  # so that it is compiled here once, and not by every worker
-        return cls(likelihood, design, Derived(likelihood), seed, intervals)
+        return cls(likelihood, design, Derived(likelihood), seed, intervals, starts)
 
     def explore(self, genes: Genes) -> dict[int, np.ndarray | Exception]:
         """A wide search from the file's values."""
@@ -58,8 +59,7 @@ class Fitter:
         for at, index in enumerate(genes.indices):
             try:
                 likelihood = self._likelihood(genes.counts.cells(at, self.design))
-                starts = 1 + len(likelihood.names)
-                found[index] = quick_fit(likelihood, None, self.derived, False, starts, self.seed).x
+                found[index] = self._search(likelihood, intervals=False).x
             except _FAILURES as error:
                 found[index] = error
         return found
@@ -91,8 +91,12 @@ class Fitter:
         """From the best of these starts; where the model fails at all of them, from many about the file's values."""
         scores = [likelihood(start) for start in starts]
         if max(scores, default=-np.inf) == -np.inf:
-            return quick_fit(likelihood, None, self.derived, self.intervals, 1 + len(likelihood.names), self.seed)
-        return quick_fit(likelihood, starts[np.argmax(scores)], self.derived, self.intervals, 1, self.seed)
+            return self._search(likelihood, self.intervals)
+        return quick_fit(likelihood, starts[np.argmax(scores)], self.derived, self.intervals, self.starts, self.seed)
+
+    def _search(self, likelihood: Likelihood, intervals: bool) -> QuickFit:
+        starts = max(self.starts, 2 * len(likelihood.names))
+        return quick_fit(likelihood, None, self.derived, intervals, starts, self.seed)
 
     def _tests(self, likelihood: Likelihood, x: np.ndarray) -> list[Finding]:
         """`misfit` and `outlier` as `run` finds them, in few words."""

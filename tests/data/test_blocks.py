@@ -132,6 +132,7 @@ def test_no_header(read):
         ("time,R\n1,3\n", [], PLAIN + "noise z ~ ou(decay = 1, sigma = 1)\n0 -> R @ exp(z)", "using lna"),
         ("time,big\n1,3\n1,1\n", [], PLAIN + "observe big = R given big >= 2", "row 3, column big"),
         ("time,c1,Mean\n1,3,3\n", ['R = columns "*"'], PLAIN, "summary"),
+        ("5,,6\n1,3,2\n", ["t = header", 'R = columns "*"'], PLAIN, "column no. 2: this column has values"),
         ("5,late\n1,3\n", ["t = header", 'R = columns "*"'], PLAIN, "column late: this header must hold one number"),
         ("5 h,6 h\n1,3\n", ["t = header", 'R = columns "*"'], PLAIN, "t = header in h"),
         ("5,6\n1,3.5\n", ["t = header", 'R = columns "*"'], PLAIN, "row 2, column 6"),

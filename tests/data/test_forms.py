@@ -42,6 +42,8 @@ SAME = {
     "minus sign": "time,R,x\n0.5,4,1\n1.5,1234,1\n10,−0,1\n",
     "repeated header": "time,R\n0.5,4\ntime,R\n1.5,1234\n10,0\n",
     "totals": CLEAN + "Total,1238\nMean,412.7\n",
+    "subtotals": "day,time,R\nday 1,0.5,4\nday 1,1.5,1234\nday 1 Total,2,1238\nday 2,10,0\nGrand Total,12,1238\n",
+    "remarks that sound like summaries": "time,R,note\n0.5,4,max projection\n1.5,1234,\n10,0,\n",
     "imagej summary": " ,Label,time,R\n1,a.tif,0.5,4\n2,a.tif,1.5,1234\n3,b.tif,10,0\n4,Mean,4,412\n5,Max,10,1234\n",
     "closing note": "R,time\n4,0.5\n1234,1.5\n0,10\n\nExported by hand, on a Friday\n",
     "ditto marks": 'time,R,note\n0.5,4,"\n1.5,1234,"\n10,0,\n',
