@@ -23,7 +23,11 @@ TIMES = np.arange(101) / 4
 ALLOWED = 0.01  # the error in log-likelihood at which a peer's settings are chosen
 # The variables are R, P, Pf, Pm and zeta. The reactions stand as in reporter_b.gene.
 STEPS = np.array([
-    [1, -1, 0, 0, 0, 0, 0, 0], [0, 0, 1, -1, 0, -1, 0, 0], [0, 0, 0, 1, -1, 0, -1, 0], [0, 0, 0, 0, 1, 0, 0, -1], [0] * 8,
+    [1, -1, 0, 0, 0, 0, 0, 0],
+    [0, 0, 1, -1, 0, -1, 0, 0],
+    [0, 0, 0, 1, -1, 0, -1, 0],
+    [0, 0, 0, 0, 1, 0, 0, -1],
+    [0, 0, 0, 0, 0, 0, 0, 0],
 ], float)  # fmt: skip
 REPORTER, OSCILLATOR = genelang.example("reporter_b"), genelang.example("oscillator").changed(set={"entrained": 0})
 Values = dict[str, float]

@@ -58,7 +58,7 @@ class Bench:
         widest = LANES * max(cohort.grids.readings[:, VECTORS].max() for cohort in cohorts)
         sites = max(len(cohort.sites.times) for cohort in cohorts)
         self.work = work
-        self.scratch = aligned(planes * (LANES * planes + 2 * (program.n + 1) * widest))
+        self.scratch = aligned(LANES * 2 + planes * (LANES * planes + (program.n + 1) * widest))
         self.views = np.zeros((sites, planes, len(program.model.observations) * (program.n + 2)))
 
 
@@ -128,10 +128,10 @@ class Cohort:
     def filter(
         self, bench: Bench, gradient: np.ndarray, information: np.ndarray, mode: int = SCORE,
         measured: np.ndarray | None = None, innovations: np.ndarray = _UNRECORDED, history: np.ndarray = _UNRECORDED,
-    ) -> float:  # fmt: skip
-        """The log-likelihood on the path that the bench holds. Adds to the gradient and the information."""
+    ) -> tuple[float, float]:  # fmt: skip
+        """The log-likelihood and χ² − N on the path that the bench holds. Adds to the gradient and the information."""
         work, grids = bench.work, self.grids
-        total, place = kalman(
+        total, misfit, place = kalman(
             work.address, mode, work.points, work.legs, bench.views, grids.bounds, grids.readings, self.entries,
             self.measured if measured is None else measured, self.weights, bench.scratch, gradient, information,
             innovations, history,
@@ -145,7 +145,7 @@ class Cohort:
             raise InputError(
                 Diagnostic(cause, part.span, mend, f"{self.cells.name}, row {self.cells.row[self.row[value]]}")
             )
-        return float(total)
+        return total, misfit
 
     def record(self, bench: Bench, draws: np.ndarray | None = None) -> Record:
         """With `draws` [value], of cells made from the model that have those as their standardised innovations."""

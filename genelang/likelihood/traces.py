@@ -52,16 +52,20 @@ class TraceTerm:
         return self._evaluate(x, derivatives, _ROUGH if rough else self.effort)
 
     def _evaluate(self, x: np.ndarray, derivatives: bool, effort: Effort) -> Evaluation:
-        bench, total = self.bench(derivatives), 0.0
+        bench, total, misfit = self.bench(derivatives), 0.0, 0.0
         gradient = np.zeros(len(x)) if derivatives else _NO_GRADIENT
         information = np.zeros((len(x), len(x))) if derivatives else _NO_INFORMATION
         for cohort in self.cohorts:
             cohort.solve(bench, x, effort)
-            total += cohort.filter(bench, gradient, information)
+            part, excess = cohort.filter(bench, gradient, information)
+            total, misfit = total + part, misfit + abs(excess)
         if not math.isfinite(total + information.sum() if derivatives else total):
             what = "log-likelihood" if not math.isfinite(total) else "gradient"
             mend = "the LNA needs rates and observations with finite slopes at the mean counts"
             raise AccuracyError(Diagnostic(f"the {what} of {self.cells.name} is not finite at these values", mend=mend))
+        if effort is self.effort and misfit * effort.tolerance > 0.05 and not self.program.stationary:
+            # Far from a fit, a relative error of the path is one of χ², which is then large.
+            return self._evaluate(x, derivatives, Effort(max(0.02 / misfit, _TIGHTEST)))
         return Evaluation(total, 0.0, gradient, information) if derivatives else Evaluation(total, 0.0)
 
     def verify(self, x: np.ndarray, derivatives: bool = False) -> Evaluation:

@@ -57,7 +57,8 @@ def test_a_random_total_survives_the_steady_state():
 
 
 def test_a_sum_of_kernels():
-    text = f"{DECAY}0 -> R @ 40\nstart steady\nobserve y ~ binomial(n = R, p = 0.5) + poisson(mean = 3) + normal(mean = 1, sd = 2)"
+    text = f"{DECAY}0 -> R @ 40\nstart steady\n"
+    text += "observe y ~ binomial(n = R, p = 0.5) + poisson(mean = 3) + normal(mean = 1, sd = 2)"
     assert moments(text, name="y").ravel() == pytest.approx([24, 27])
 
 

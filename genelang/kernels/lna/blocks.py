@@ -27,38 +27,16 @@ def combine(out: Memory, first: Memory, factor: float, second: Memory, count: in
 
 
 @routine
-def product(
-    s: System, out: Memory, base: Memory, add: int, a: Memory, a_plane: int, down: int, across: int, b: Memory,
-    plane: int, rows: int, width: int, planes: int,
-) -> None:  # fmt: skip
-    """See `unrolled.product_of`."""
-    call(s.product, out, base, a, b, add, a_plane, down, across, plane, rows, width // LANES, planes)
-
-
-@routine
-def add_outer(s: System, out: Memory, column: Memory, row: Memory, plane: int, width: int) -> None:
-    """Adds column · row to n rows. The column is the first row of a block; the others have planes `plane` apart."""
-    vectors, values = width // LANES, eights(row)
-    for q in range(s.planes):
-        moved = eights(pointer(row, q * plane))
-        for i in range(s.n):
-            target = eights(pointer(out, q * plane + i * width))
-            factor, other = column[q * s.size + i], column[i] if q else 0.0
-            for c in range(vectors):
-                target[c] += factor * values[c] + other * moved[c]
-
-
-@routine
 def times(s: System, out: Memory, a: Memory, b: Memory, rows: int, planes: int) -> None:
     """out = a · b, for parts of blocks."""
-    product(s, out, out, 0, a, s.size, s.width, 1, b, s.size, rows, s.width, planes)
+    call(s.product, out, out, a, b, 0, s.size, s.width, 1, rows, planes)
 
 
 @routine
 def sandwich(s: System, out: Memory, base: Memory, middle: Memory, g: Memory, planes: int) -> None:
     """out = base + gᵀ · middle · g, for parts of blocks. `out` may be `base` or `middle`."""
     times(s, s.half, middle, g, s.n, planes)
-    product(s, out, base, 1, g, s.size, 1, s.width, s.half, s.size, s.n, s.width, planes)
+    call(s.product, out, base, g, s.half, 1, s.size, 1, s.width, s.n, planes)
 
 
 @routine

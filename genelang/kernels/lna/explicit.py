@@ -37,7 +37,6 @@ _ROWS = [
      -0.1521609496625161, 0.20136540080403034, 0.02265179219836082],
 ]  # fmt: skip
 _NODES = np.array([sum(row) for row in _ROWS[:10]] + [1.0])
-ORDER = 8
 
 # The weights that are not zero, in fours. Row r has the fours from _FIRST[r] up to _FIRST[r + 1].
 _TERMS = [[(stage, weight) for stage, weight in enumerate(row) if weight] for row in _ROWS]

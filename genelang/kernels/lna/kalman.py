@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from genelang.kernels.compact import routine
-from genelang.kernels.jit import kernel, pointer
+from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lanes import eight, eights, unpack
-from genelang.kernels.lna.blocks import Memory, System, add_outer, combine, copy, product, sandwich
+from genelang.kernels.lna.blocks import Memory, System, combine, copy, sandwich
 from genelang.kernels.lna.layout import (
     CHANNEL,
     DRAW,
@@ -29,7 +29,7 @@ from genelang.kernels.lna.layout import (
 @routine
 def _weigh_reading(s: System, covariance: Memory, view: Memory, view_plane: int, u: Memory, variance: Memory) -> None:
     """u = H P, and the innovation's variance S = H P Hᵀ + R. A view is H, then the mean h, then R."""
-    product(s, u, u, 0, view, view_plane, 0, 1, covariance, s.size, 1, s.width, s.planes)
+    call(s.product, u, u, view, covariance, 0, view_plane, 0, 1, 1, s.planes)
     for q in range(s.planes):
         total = view[q * view_plane + s.n + 1]
         for j in range(s.n):
@@ -46,33 +46,41 @@ def _condition(s: System, covariance: Memory, u: Memory, variance: Memory, gain:
         moved = pointer(gain, q * s.size)
         combine(moved, pointer(u, q * s.size), variance[q], gain, s.width)
         combine(moved, s.zeros, -inverse, moved, s.width)
-    add_outer(s, covariance, gain, u, s.size, s.width)
+    vectors, values = s.width // LANES, eights(u)
+    for at in range(0, s.planes * s.size, s.size):
+        target, moved = eights(pointer(covariance, at)), eights(pointer(u, at))
+        for i in range(s.n):
+            factor, other = gain[at + i], gain[i] if at else 0.0
+            for c in range(vectors):
+                target[i * vectors + c] += factor * values[c] + other * moved[c]
 
 
 @routine
 def _add_score(
-    s: System, excess: Memory, plane: int, weight: Memory, vectors: int, variance: Memory, sums: Memory
-) -> float:
-    """The readings' log-density. Adds lanes of the gradient to sums[q, 0], and of the information to sums[q, r].
+    s: System, excess: Memory, apart: int, weight: Memory, vectors: int, variance: Memory, sums: Memory
+) -> None:
+    """Adds lanes of the gradient to sums[q, 0], and of the information to sums[q, r].
 
-    The information is Σ dv dvᵀ / S + dS dSᵀ / 2S², whose expectation is Fisher's.
+    The information is Σ dv dvᵀ / S + dS dSᵀ / 2S², whose expectation is Fisher's. After them come the lanes of
+    the log-density, and of Σ (v² / S − 1).
     """
     v, w, totals, inverse = eights(excess), eights(weight), eights(sums), 1 / variance[0]
-    cells, squares, apart = eight(0.0), eight(0.0), plane // LANES
+    cells, squares = eight(0.0), eight(0.0)
     for c in range(vectors):
         cells += w[c]
         squares += w[c] * v[c] * v[c]
+    totals[s.planes * s.planes] -= 0.5 * (math.log(2 * math.pi * variance[0]) * cells + inverse * squares)
+    totals[s.planes * s.planes + 1] += inverse * squares - cells
     for q in range(1, s.planes):
-        growth = variance[q] * inverse
+        growth, first = variance[q] * inverse, pointer(v, q * apart)
         for r in range(q + 1):
-            total = eight(0.0)
+            total, second = eight(0.0), pointer(v, r * apart)
             for c in range(vectors):
-                total += w[c] * v[q * apart + c] * v[r * apart + c]
+                total += w[c] * first[c] * second[c]
             if r:
                 totals[q * s.planes + r] += inverse * (total + 0.5 * growth * variance[r] * cells)
             else:
                 totals[q * s.planes] += 0.5 * growth * (inverse * squares - cells) - inverse * total
-    return -0.5 * sum(unpack(math.log(2 * math.pi * variance[0]) * cells + inverse * squares))
 
 
 @routine
@@ -88,8 +96,8 @@ def kalman(
     system: int, mode: int, points: np.ndarray, legs: np.ndarray, views: np.ndarray, grids: np.ndarray,
     readings: np.ndarray, entries: np.ndarray, measured: np.ndarray, weights: np.ndarray, scratch: np.ndarray,
     gradient: np.ndarray, information: np.ndarray, innovations: np.ndarray, history: np.ndarray,
-) -> tuple[float, int]:  # fmt: skip
-    """The log-likelihood, and the place in `measured` of a value that is impossible, or −1.
+) -> tuple[float, float, int]:  # fmt: skip
+    """The log-likelihood, Σ (v² / S − 1), and the place in `measured` of a value that is impossible, or −1.
 
     Grid g has readings[grids[g]:grids[g + 1]], and its plane q belongs to entries[g, q] of the gradient. Unless the
     mode is SCORE, `innovations` [plane, place] is filled, and `history` [reading] gets the gain, the covariance
@@ -98,59 +106,52 @@ def kalman(
     s = open_system(system)
     n, planes, count, q_rows = s.n, s.planes, s.planes * s.size, (1 + s.n) * s.width
     covariance, u, gain, variance = s.trial, s.stages, pointer(s.stages, count), pointer(s.stages, 2 * count)
-    sums, view_plane, total = pointer(scratch, 0), views.shape[2], 0.0
+    sums, view_plane, total, misfit = pointer(scratch, 0), views.shape[2], 0.0, 0.0
+    copy(s.jump, s.zeros, count)  # the leg between two readings of one frame
+    for i in range(n):
+        s.jump[(1 + i) * s.width + i] = 1.0
     for g in range(len(grids) - 1):
-        width = LANES * readings[grids[g], VECTORS]
-        plane, state = (n + 1) * width, pointer(sums, LANES * planes * planes)  # n rows, and one for the innovation
-        spare = pointer(state, planes * plane)
-        for i in range(planes * (planes + plane // LANES)):
+        apart, state = readings[grids[g], VECTORS], pointer(sums, LANES * (planes * planes + 2))
+        excess = pointer(state, LANES * apart * planes * n)
+        for i in range(planes * (planes + apart * n) + 2):
             eights(sums)[i] = eight(0.0)
         for at in range(0, count, s.size):
             copy(pointer(covariance, at), pointer(points, readings[grids[g], POINT] * count + at + q_rows), n * s.width)
         for k in range(grids[g], grids[g + 1]):
-            vectors, first = readings[k, VECTORS], LANES * readings[k, OFFSET]
-            if LANES * vectors < width:  # some traces have ended
-                for i in range(planes * (n + 1)):
-                    copy(pointer(state, i * LANES * vectors), pointer(state, i * width), LANES * vectors)
-                width, plane = LANES * vectors, (n + 1) * LANES * vectors
-            if readings[k, LEG] >= 0:
-                leg = pointer(legs, readings[k, LEG] * count)
-                transition = pointer(leg, s.width)
-                sandwich(s, covariance, pointer(leg, q_rows), covariance, transition, planes)
-                product(s, spare, spare, 0, transition, s.size, 1, s.width, state, plane, n, width, planes)
-                state, spare = spare, state
-            view = pointer(views, readings[k, SITE] * planes * view_plane + readings[k, CHANNEL] * (n + 2))
+            reading = pointer(readings, k * readings.shape[1])
+            vectors, first = reading[VECTORS], LANES * reading[OFFSET]
+            leg = pointer(legs, reading[LEG] * count) if reading[LEG] >= 0 else s.jump
+            if reading[LEG] >= 0:
+                sandwich(s, covariance, pointer(leg, q_rows), covariance, pointer(leg, s.width), planes)
+            view = pointer(views, reading[SITE] * planes * view_plane + reading[CHANNEL] * (n + 2))
             _weigh_reading(s, covariance, view, view_plane, u, variance)
-            excess, y, w = pointer(state, n * width), pointer(measured, first), pointer(weights, first)
-            product(s, excess, excess, 0, view, view_plane, 0, 1, state, plane, 1, width, planes)
-            for q in range(planes):
-                lanes = eights(pointer(excess, q * plane))
-                for c in range(vectors):
-                    lanes[c] += view[q * view_plane + n]
             # With no measurement noise, the start or earlier readings may leave no doubt about this one.
-            scale = 0.0 if view[n + 1] > 0 else _spread(s, view, pointer(points, readings[k, POINT] * count))
+            scale = 0.0 if view[n + 1] > 0 else _spread(s, view, pointer(points, reading[POINT] * count))
             certain = view[n + 1] <= 0 and variance[0] <= 1e-12 * scale
-            variance[0] = 0.0 if certain else max(variance[0], view[n + 1])
-            if mode == DRAW:
-                combine(y, excess, math.sqrt(variance[0]), y, width)
-            combine(excess, excess, -1.0, y, width)  # minus the innovation
             if certain:
-                for c in range(width):
-                    if w[c] > 0 and not abs(excess[c]) <= 1e-5 * (abs(y[c]) + math.sqrt(scale)) + 1e-9:
-                        return -np.inf, first + c
-                copy(gain, s.zeros, s.width)
+                variance[0] = 0.0
+                copy(gain, s.zeros, count)
             else:
-                total += _add_score(s, excess, plane, w, vectors, variance, sums)
+                variance[0] = max(variance[0], view[n + 1])
                 _condition(s, covariance, u, variance, gain)
-                add_outer(s, state, gain, excess, plane, width)
+            y, w = pointer(measured, first), pointer(weights, first)
+            draw = math.sqrt(variance[0]) if mode == DRAW else -1.0
+            call(s.cells, state, pointer(leg, s.width), view, gain, y, excess, view_plane, apart, vectors, planes, draw)
+            if certain:
+                for c in range(LANES * vectors):
+                    if w[c] > 0 and not abs(excess[c]) <= 1e-5 * (abs(y[c]) + math.sqrt(scale)) + 1e-9:
+                        return -np.inf, 0.0, first + c
+            else:
+                _add_score(s, excess, apart, w, vectors, variance, sums)
             if mode != SCORE:
                 for q in range(planes):
                     history[k, q_rows + q] = variance[q]
-                    for c in range(width):
-                        innovations[q, first + c] = -excess[q * plane + c]
+                    for c in range(LANES * vectors):
+                        innovations[q, first + c] = -excess[q * LANES * apart + c]
                 for i in range(q_rows):
                     history[k, i] = -gain[i] if i < s.width else covariance[i - s.width]
         totals = eights(sums)
+        total, misfit = total + sum(unpack(totals[planes * planes])), misfit + sum(unpack(totals[planes * planes + 1]))
         for q in range(1, planes):
             for r in range(q + 1):
                 i, j, value = entries[g, q], entries[g, r], sum(unpack(totals[q * planes + r]))
@@ -159,4 +160,4 @@ def kalman(
                 elif i >= 0 and j >= 0:
                     information[i, j] += value
                     information[j, i] = information[i, j]
-    return total, -1
+    return total, misfit, -1

@@ -31,7 +31,7 @@ SYSTEM = Struct("LnaSystem", {
     "parameters": INTEGER,
     "plane_of": INDICES,  # [parameter]; 0 where it is fixed
     "field": INTEGER,  # of the right-hand side
-    "product": INTEGER, "motion": INTEGER,  # the functions of `unrolled`
+    "product": INTEGER, "motion": INTEGER, "cells": INTEGER,  # the functions of `unrolled`
     "notes": FLOATS,
     "p": FLOATS, "values": FLOATS, "partials": FLOATS,  # what generated code reads and writes
     "spread": FLOATS,  # [variable]: the sd at the start of a leg

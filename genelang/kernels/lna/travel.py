@@ -7,12 +7,10 @@ import numpy as np
 
 from genelang.kernels.compact import routine
 from genelang.kernels.jit import call, kernel, pointer
-from genelang.kernels.lna.blocks import Memory, System, combine, copy, follow
-from genelang.kernels.lna.explicit import ORDER as EXPLICIT_ORDER
+from genelang.kernels.lna.blocks import Memory, System, combine, copy, follow, sandwich
 from genelang.kernels.lna.explicit import explicit_step
 from genelang.kernels.lna.fields import express_block, note, violated
-from genelang.kernels.lna.implicit import ORDER as IMPLICIT_ORDER
-from genelang.kernels.lna.implicit import implicit_step
+from genelang.kernels.lna.implicit import ORDER, implicit_step
 from genelang.kernels.lna.layout import (
     BUDGET,
     DONE,
@@ -32,6 +30,9 @@ _STABLE, _STIFF = 6.0, 300.0
 
 @routine
 def _fails(s: System, t: float, y: Memory) -> bool:
+    """Where a margin has failed in the last call, whether it does so at this time and state too."""
+    if not violated(s, s.field, t, y):
+        return False
     call(open_field(s.field).values, clock(s, t), y, s.p, s.values)
     return violated(s, s.field, clock(s, t), y)
 
@@ -43,11 +44,11 @@ def _advance(s: System, y: Memory, t: float, end: float, fresh: bool) -> int:
     # Margins are read just inside the stretch: at its ends a held switch may be wrong by a rounding error.
     inside = 1e-10 * max(abs(t), abs(end))
     watched = span > 2 * inside
-    if watched and _fails(s, t + inside, y):
-        return VIOLATED
     wanted = notes[FIRST_STEP if fresh else STEP]
     while t < end:
         slope(s, t, y, s.stages)
+        if watched and _fails(s, min(t + inside, end - inside), y):
+            return VIOLATED
         fastest = 0.0
         for i in range(s.n):
             fastest = max(fastest, 2 * abs(s.drift[(1 + i) * s.width + i]))
@@ -55,19 +56,20 @@ def _advance(s: System, y: Memory, t: float, end: float, fresh: bool) -> int:
         steps = np.ceil((end - t) / (wanted if stiff else min(wanted, _STABLE / fastest)))
         h = (end - t) / max(steps, 1.0)
         error = implicit_step(s, t, h, y, fastest) if stiff else explicit_step(s, t, h, y)
-        factor = 0.9 * error ** (-1 / (IMPLICIT_ORDER if stiff else EXPLICIT_ORDER))
+        factor = 0.9 * (error ** (-1 / ORDER) if stiff else 1 / math.sqrt(math.sqrt(math.sqrt(error))))
         if error <= 1:
             t = end if steps <= 1 else t + h
             copy(y, s.trial, s.extent)
-            wanted = min(factor * h, 6 * max(h, min(wanted, 1e300) / 6))
+            wanted = min(factor * h, max(6 * h, min(wanted, 1e300)))
             if fresh:
                 notes[FIRST_STEP], fresh = wanted, False
-            if watched and _fails(s, min(t, end - inside), y):
+            if watched and t == end and _fails(s, end - inside, y):
                 return VIOLATED
         else:
             wanted = h * (factor if factor > 0.1 else 0.1)
         notes[BUDGET] -= 1
         if notes[BUDGET] < 0 or not wanted > 1e-15 * abs(t) + 1e-40 * span:
+            slope(s, min(t + inside, end), y, s.stages)
             if _fails(s, min(t + inside, end), y):
                 return VIOLATED
             note(s, t, y)
@@ -99,6 +101,11 @@ def _passed(times: Any, t: float) -> int:
 
 
 @routine
+def _next(times: Any, index: int) -> float:
+    return times[index] if index < len(times) else np.inf
+
+
+@routine
 def _enter(s: System, slots: np.ndarray, segment: int) -> None:
     for j in range(s.parameters, slots.shape[1]):
         s.p[j] = slots[segment, j]
@@ -114,6 +121,20 @@ def _depart(s: System, y: Memory, origin: Memory) -> None:
         s.spread[i] = math.sqrt(abs(origin[(1 + s.n + i) * s.width + i]) + TINY_VARIANCE)
 
 
+@routine
+def _warm(s: System, y: Memory, minus: Memory) -> None:
+    """Starts Q from C, what the two legs before gathered, and leaves −C in `minus`.
+
+    From zero, Q has a transient twice as fast as any other, which would set the step size. C has that behind it,
+    yet is small enough that taking F C Fᵀ away at the end loses no digits.
+    """
+    count, q = s.planes * s.size, (1 + s.n) * s.width
+    last = pointer(y, -count)
+    sandwich(s, pointer(y, q), pointer(last, q), pointer(last, q - count), pointer(last, s.width), s.planes)
+    for at in range(0, count, s.size):
+        combine(pointer(minus, at), s.zeros, -1.0, pointer(y, at + q), s.n * s.width)
+
+
 @kernel
 def travel(
     system: int, times: np.ndarray, pairs: np.ndarray, edges: np.ndarray, slots: np.ndarray, shifts: np.ndarray,
@@ -122,7 +143,8 @@ def travel(
 ) -> int:  # fmt: skip
     """Fills legs[k] with the map from times[pairs[k, 0]] to times[pairs[k, 1]], and `points` from its first.
 
-    The first pairs are (0, 1), (1, 2), … . `edges` to `stops` are a Timeline. The events are the start and then the
+    The first pairs are (0, 1), (1, 2), … . `edges` to `stops` are a Timeline less its last edge.
+    The events are the start and then the
     interventions: at the sorted `moments`, with the derivatives `moves` [event, plane] and the maps `fields`.
     """
     s = open_system(system)
@@ -130,19 +152,22 @@ def travel(
     copy(s.drift, s.zeros, count)
     copy(s.weights, s.zeros, count)
     s.notes[FIRST_STEP] = s.notes[STEP] = np.inf
+    q, alike, span = (1 + s.n) * s.width, 0, 0.0
     for leg in range(len(pairs)):
         y, origin = pointer(legs, leg * count), pointer(points, pairs[leg, 0] * count)
         t, end = times[pairs[leg, 0]], times[pairs[leg, 1]]
-        segment, stop = min(_passed(edges, t), len(slots)) - 1, _passed(stops, t)
+        segment, stop = _passed(edges, t) - 1, _passed(stops, t)
         event, fresh = _passed(moments, t) if leg else 1, True
         _enter(s, slots, segment)
         _depart(s, y, origin)
+        smooth = min(_next(edges, segment + 1), _next(moments, event)) > end and 0 < leg < len(times) - 1
+        alike, span = alike + 1 if smooth and 0.5 * span < end - t < 2 * span else 0, end - t
+        if alike > 2:
+            _warm(s, y, moved)
         if leg == 0:
             _slide(s, y, t, pointer(moves, 0), -1.0)
         while True:
-            edge = edges[segment + 1] if segment + 1 < len(slots) else np.inf
-            moment = moments[event] if event < len(moments) else np.inf
-            turn = stops[stop] if stop < len(stops) else np.inf
+            edge, moment, turn = _next(edges, segment + 1), _next(moments, event), _next(stops, stop)
             target = min(end, edge, moment, turn)
             if target > t:
                 status = _advance(s, y, t, target, fresh)
@@ -169,6 +194,8 @@ def travel(
                 stop += 1
             else:
                 break
+        if alike > 2:
+            sandwich(s, pointer(y, q), pointer(y, q), moved, pointer(y, s.width), s.planes)
         if leg + 1 < len(times):
             follow(s, pointer(points, (leg + 1) * count), origin, y)
     return DONE

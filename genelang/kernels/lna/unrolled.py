@@ -1,4 +1,4 @@
-"""The two loops in which nearly all time is spent. They are compiled once for each number of variables, n.
+"""The loops in which nearly all time is spent. They are compiled once for each number of variables, n.
 
 With n known, their sums unroll and run several times as fast. All other kernels serve every n, and call these by
 address.
@@ -6,41 +6,90 @@ address.
 
 from typing import Any
 
+from numba import types
+from numba.extending import intrinsic
+
 from genelang.kernels.compact import inlined
 from genelang.kernels.jit import pointer
-from genelang.kernels.lanes import eight, eights
+from genelang.kernels.lanes import EIGHT, eight, eights
 from genelang.kernels.lna.layout import LANES
+
+
+@intrinsic
+def _registers(_: Any, count: Any) -> Any:
+    """Room for some vectors. Once the count is known and the loops are unrolled, it takes no memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.alloca(context.get_value_type(EIGHT), values[0])
+
+    return types.CPointer(EIGHT)(types.intp), generate
 
 
 @inlined
 def product_of(
-    n: int, out: Any, base: Any, a: Any, b: Any, add: int, a_plane: int, down: int, across: int, plane: int,
-    rows: int, vectors: int, planes: int,
+    n: int, width: int, out: Any, base: Any, a: Any, b: Any, add: int, a_plane: int, down: int, across: int,
+    rows: int, planes: int,
 ) -> None:  # fmt: skip
     """out = a · b, plus `base` if `add`, where a has n columns and a[i, j] lies at i · down + j · across.
 
-    The other three have rows of `vectors` and planes `plane` apart. `out` may be `base`, but not `a` or `b`.
+    The other three are parts of blocks. `out` may be `base`, but not `a` or `b`.
     """
-    target, offset, right = eights(out), eights(base), eights(b)
-    for i in range(rows):
-        left = pointer(a, i * down)
-        for c in range(vectors):
-            at = i * vectors + c
-            total = offset[at] if add else eight(0.0)
-            for j in range(n):
-                total += left[j * across] * right[j * vectors + c]
-            target[at] = total
-    for q in range(1, planes):
-        first = q * (plane // LANES)
+    target, offset, right, vectors = eights(out), eights(base), eights(b), width // LANES
+    for q in range(planes):
+        first = q * (2 * n + 1) * vectors
         for i in range(rows):
             left, moved = pointer(a, i * down), pointer(a, q * a_plane + i * down)
             for c in range(vectors):
                 at = first + i * vectors + c
-                total, other = offset[at] if add else eight(0.0), eight(0.0)
+                total = offset[at] if add else eight(0.0)
                 for j in range(n):
                     total += moved[j * across] * right[j * vectors + c]
-                    other += left[j * across] * right[first + j * vectors + c]
-                target[at] = total + other
+                if q:
+                    for j in range(n):
+                        total += left[j * across] * right[first + j * vectors + c]
+                target[at] = total
+
+
+@inlined
+def cells_of(
+    n: int, width: int, state: Any, g: Any, view: Any, gain: Any, y: Any, excess: Any, view_plane: int, apart: int,
+    vectors: int, planes: int, draw: float,
+) -> None:  # fmt: skip
+    """Takes cells through one reading: x ← F x, excess = h + H x − y, x ← x + gain · excess, with g = Fᵀ.
+
+    `state` is [vector, plane, variable], and the planes of `excess` are `apart` vectors apart. Unless `draw` is
+    negative, y is first replaced by its expectation plus draw · y.
+    """
+    size, old, new, moved = (2 * n + 1) * width, _registers(n), _registers(n), _registers(n)
+    for c in range(vectors):
+        x, miss = pointer(eights(state), c * planes * n), eight(view[n])
+        for i in range(n):
+            old[i] = x[i]
+        for i in range(n):
+            total = eight(0.0)
+            for j in range(n):
+                total += g[j * width + i] * old[j]
+            new[i] = total
+            miss += view[i] * total
+        if draw >= 0:
+            eights(y)[c] = miss + draw * eights(y)[c]
+        miss -= eights(y)[c]
+        eights(excess)[c] = miss
+        for i in range(n):
+            x[i] = new[i] + gain[i] * miss
+        for q in range(1, planes):
+            dx, dg, dview = pointer(x, q * n), pointer(g, q * size), pointer(view, q * view_plane)
+            dmiss = eight(dview[n])
+            for i in range(n):
+                total, other = eight(0.0), eight(0.0)
+                for j in range(n):
+                    total += dg[j * width + i] * old[j]
+                    other += g[j * width + i] * dx[j]
+                moved[i] = total + other
+                dmiss += dview[i] * new[i] + view[i] * moved[i]
+            eights(excess)[q * apart + c] = dmiss
+            for i in range(n):
+                dx[i] = moved[i] + gain[q * size + i] * miss + gain[i] * dmiss
 
 
 @inlined

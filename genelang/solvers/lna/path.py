@@ -96,7 +96,7 @@ class Path:
             line = self._line = self.schedule.timeline(slots, start, times[-1])
         work.notes[TOLERANCE] = effort.tolerance
         work.notes[BUDGET] = effort.steps + 100 * (len(self.pairs) + len(line.edges) + len(line.stops))
-        status = travel(work.address, times, self.pairs, *line, *events, work.points, work.legs)
+        status = travel(work.address, times, self.pairs, line.edges[:-1], *line[1:], *events, work.points, work.legs)
         if status != DONE:
             raise failure(work, self.values, status)
 
@@ -130,7 +130,7 @@ class Path:
             mean.p[:], mean.points[0, 0, 0] = work.p, work.points[0, 0, 0]
             mean.notes[[TOLERANCE, BUDGET, FROZEN]] = 1e-4, effort.steps / 10, frozen
             times = np.array([0, 1 / max(np.abs(np.diag(work.resting[0])).max(), 1e-3)])
-            line = Timeline(times, mean.p[None], np.zeros((1, len(mean.parameters))), NO_VECTOR)
+            line = Timeline(times[:1], mean.p[None], np.zeros((1, len(mean.parameters))), NO_VECTOR)
             events, pairs = Events(times[:1], np.zeros((1, 1)), self._first), np.array([[0, 1]])
             while status not in (DONE, VIOLATED) and times[1] < 1e30:
                 times[1] *= 4

@@ -13,18 +13,26 @@ from genelang.solvers.lna.program import Program
 
 _UNROLLED = """from numba import types
 
-from genelang.kernels.lna.unrolled import motion_of, product_of
+from genelang.kernels.lna.unrolled import cells_of, motion_of, product_of
 
 memory, count = types.CPointer(types.float64), types.intp
-SIGNATURES = dict(product=types.void(*[memory] * 4, *[count] * 8), motion=types.void(*[memory] * 4, count))
+SIGNATURES = dict(
+    product=types.void(*[memory] * 4, *[count] * 6),
+    motion=types.void(*[memory] * 4, count),
+    cells=types.void(*[memory] * 6, *[count] * 4, types.float64),
+)
 
 
-def product(out, base, a, b, add, a_plane, down, across, plane, rows, vectors, planes):
-    product_of({n}, out, base, a, b, add, a_plane, down, across, plane, rows, vectors, planes)
+def product(out, base, a, b, add, a_plane, down, across, rows, planes):
+    product_of({n}, {width}, out, base, a, b, add, a_plane, down, across, rows, planes)
 
 
 def motion(out, y, drift, source, planes):
     motion_of({n}, {width}, out, y, drift, source, planes)
+
+
+def cells(state, g, view, gain, y, excess, view_plane, apart, vectors, planes, draw):
+    cells_of({n}, {width}, state, g, view, gain, y, excess, view_plane, apart, vectors, planes, draw)
 """
 
 
@@ -55,8 +63,7 @@ class Workspace:
             "parameters": parameters,
             "plane_of": self.plane_of,
             "field": self.fields[program.motion.number],
-            "product": unrolled.address("product"),
-            "motion": unrolled.address("motion"),
+            **{name: unrolled.address(name) for name in ("product", "motion", "cells")},
             "notes": self.notes,
             "p": self.p,
             "values": np.zeros(max(len(field.outputs) for field in program.fields)),
