@@ -19,9 +19,9 @@ def batch_figures(batch: Batch) -> list[Figure]:
 
 def _column(batch: Batch, quantity: str) -> tuple[np.ndarray, np.ndarray]:
     """Each fitted gene's estimate, and whether it is to be relied on."""
-    found = [gene.estimates[quantity] for gene in batch.fitted.values()]
-    bounded = [not batch.intervals or None not in (each.low, each.high) for each in found]
-    return np.array([each.estimate for each in found], float), np.array(bounded)
+    genes = batch.fitted.values()
+    bounded = [not batch.intervals or gene.determines(quantity) for gene in genes]
+    return np.array([gene.estimates[quantity].estimate for gene in genes], float), np.array(bounded)
 
 
 def _pairs(batch: Batch) -> list[tuple[str, str]]:
@@ -40,7 +40,7 @@ def _bursts(batch: Batch) -> list[Figure]:
         for axes, (frequency, size) in zip(panels, pairs, strict=True):
             (x, x_bounded), (y, y_bounded) = _column(batch, frequency), _column(batch, size)
             bounded, area = x_bounded & y_bounded, float(np.clip(12_000 / len(x), 3, 16))
-            for rows, colour, label in ((~bounded, SHADE, "an interval is open"), (bounded, FITTED, "both determined")):
+            for rows, colour, label in ((~bounded, SHADE, "not determined"), (bounded, FITTED, "both determined")):
                 look: dict[str, Any] = {"linewidths": 0, "alpha": 0.7, "rasterized": len(x) > 2000}
                 axes.scatter(x[rows], y[rows], area, colour, label=f"{label} ({rows.sum():,})", **look)
             rate = f", per {unit}" if unit else ""
@@ -78,6 +78,6 @@ def _estimates(batch: Batch) -> Figure:
             axes.set(xlabel=name, ylabel="Genes", xscale="log" if logged else "linear")
             tables.append({"quantity": name, "from": edges[:-1], "to": edges[1:], "genes": counts[0] + counts[1]})
             tables[-1] |= {"determined": counts[0]} if batch.intervals else {}
-        caption = "Genes whose interval has both ends are blue, and the others grey." * batch.intervals
+        caption = "Genes that determine the quantity are blue, and the others grey." * batch.intervals
         caption += " A pile at an edge is made of estimates that have run to the end of their range."
         return finish(drawing, FIGURES[1], "The estimates over all genes", caption.strip(), *tables)

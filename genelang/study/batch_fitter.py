@@ -85,7 +85,8 @@ class Fitter:
         except _FAILURES as error:
             cause = error.diagnostics[0].cause if isinstance(error, GenelangError) else repr(error)
             return GeneFit(count, mean, None, {}, {}, (Finding("failed", f"This gene could not be fitted: {cause}."),))
-        return GeneFit(count, mean, found.log_likelihood, found.parameters, found.derived, tuple(findings))
+        held = tuple(sorted(found.held))
+        return GeneFit(count, mean, found.log_likelihood, found.parameters, found.derived, tuple(findings), held)
 
     def _climb(self, likelihood: Likelihood, starts: np.ndarray) -> QuickFit:
         """From the best of these starts; where the model fails at all of them, from many about the file's values."""

@@ -38,16 +38,22 @@ class GeneFit:
     parameters: Mapping[str, Estimate]
     derived: Mapping[str, Estimate]
     findings: tuple[Finding, ...]
+    held: tuple[str, ...] = ()  # quantities with an end that the range of another parameter sets
 
     @property
     def estimates(self) -> dict[str, Estimate]:
         return {**self.parameters, **self.derived}
 
+    def determines(self, name: str) -> bool:
+        """Whether the data bound this quantity on both sides."""
+        found = self.parameters.get(name) or self.derived.get(name)
+        return found is not None and None not in (found.low, found.high) and name not in self.held
+
     def to_json(self) -> dict[str, Any]:
         groups = {"parameters": self.parameters, "derived": self.derived}
         records = {key: {name: vars(found) for name, found in group.items()} for key, group in groups.items()}
         numbers = {"cells": whole(self.cells), "mean": self.mean, "log_likelihood": self.log_likelihood}
-        return strict(numbers | records | {"findings": [vars(finding) for finding in self.findings]})
+        return strict(numbers | records | {"held": self.held, "findings": list(map(vars, self.findings))})
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> GeneFit:
@@ -55,7 +61,8 @@ class GeneFit:
             {name: Estimate(**found) for name, found in record[key].items()} for key in ("parameters", "derived")
         )
         findings = tuple(Finding(**finding) for finding in record["findings"])
-        return cls(record["cells"], record["mean"], record["log_likelihood"], parameters, derived, findings)
+        numbers = record["cells"], record["mean"], record["log_likelihood"]
+        return cls(*numbers, parameters, derived, findings, tuple(record["held"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,21 +95,20 @@ class Batch:
         text = f"{len(fitted):,} of {len(self.genes):,} genes were fitted."
         if not (fitted and self.intervals):
             return text
-        whole_fits = sum(all(map(_bounded, gene.parameters.values())) for gene in fitted)
+        whole_fits = sum(all(map(gene.determines, self.parameters)) for gene in fitted)
         return f"{text} The data determine every parameter for {whole_fits:,} of them ({whole_fits / len(fitted):.0%})."
 
     def summary(self) -> tuple[list[str], list[list[str]]]:
         """A header, and for each quantity the share of fitted genes that determine it and their quartiles."""
         fitted, rows = self.fitted.values(), []
         for name in self.quantities if fitted else ():
-            found = [gene.estimates[name] for gene in fitted]
-            values = [each.estimate for each in found if not self.intervals or _bounded(each)]
+            values = [gene.estimates[name].estimate for gene in fitted if not self.intervals or gene.determines(name)]
             values = [value for value in values if value is not None and math.isfinite(value)]
             low, median, high = (
                 f"{float(f'{value:.3g}'):g}" for value in np.percentile(values or [math.nan], (25, 50, 75))
             )
             spread = [median, f"{low} to {high}"] if values else ["", ""]
-            rows.append([name, f"{len(values):,}", f"{len(values) / len(found):.0%}", *spread])
+            rows.append([name, f"{len(values):,}", f"{len(values) / len(fitted):.0%}", *spread])
         return ["", "determined for" if self.intervals else "genes", "share", "median", "middle half"], rows
 
     def findings(self) -> Counter[str]:
@@ -118,6 +124,8 @@ class Batch:
             found = [gene.estimates.get(name) for gene in genes]
             for part in ("estimate", "low", "high") if self.intervals else ("estimate",):
                 columns[f"{name}.{part}"] = [getattr(each, part, None) for each in found]
+            if self.intervals:
+                columns[f"{name}.determined"] = [gene.determines(name) for gene in genes]
         columns["findings"] = [" ".join(dict.fromkeys(each.kind for each in gene.findings)) for gene in genes]
         columns["remarks"] = [" ".join(each.text for each in gene.findings) for gene in genes]
         return columns
@@ -131,7 +139,3 @@ class Batch:
         }
         about = {"intervals": self.intervals, "seed": self.seed, "versions": self.versions, "hashes": self.hashes}
         return {"format": FORMAT, "title": self.model.title, **about, "genes": genes}
-
-
-def _bounded(found: Estimate) -> bool:
-    return found.low is not None and found.high is not None

@@ -50,6 +50,13 @@ def test_telegraph_fits_reach_the_top_of_the_beta_poisson_law(telegraph, write_m
         assert gene.derived["burst_size"].estimate == pytest.approx(x[2] / x[1])
 
 
+def test_a_ridge_determines_the_burst_size_and_not_its_rates(telegraph, write_matrix):
+    counts = np.random.default_rng(2).negative_binomial(0.8, 0.25, 500)
+    table = batch(telegraph, write_matrix({"short bursts": counts})).table()
+    assert [table[f"{name}.determined"][0] for name in ("kon", "burst_size", "koff", "kr")] == [1, 1, 0, 0]
+    assert table["burst_size.low"][0] < 3 < table["burst_size.high"][0]
+
+
 def test_genes_that_cannot_be_fitted_say_so_and_the_rest_go_on(poisson, write_matrix):
     plain = poisson_genes(1, 200)["g0"]
     genes = {"zero": 0 * plain, "absent": np.nan * plain, "huge": plain + 1e12, "plain": plain}
