@@ -69,6 +69,7 @@ class Layout:
     separator: str
     names: list[str]
     first: int  # the row after the header
+    above: list[int]  # the rows before it that hold numbers
     notation: Notation
     merit: tuple[bool, int]  # whether the separator splits header and rows alike, and how many wanted names there are
 
@@ -77,7 +78,7 @@ class Layout:
 
 
 def find_layout(sheets: list[Sheet], wanted: Wanted) -> Layout:
-    """The reading that finds the most wanted columns. Two worksheets that serve equally well are an error."""
+    """The reading that finds the most wanted columns. Two worksheets that may both serve are an error."""
     layouts = []
     for sheet in sheets:
         readings = [layout for separator in sheet.separators if (layout := _layout(sheet, separator, wanted))]
@@ -85,7 +86,8 @@ def find_layout(sheets: list[Sheet], wanted: Wanted) -> Layout:
     if not layouts:
         raise sheets[0].error("the table is empty")
     best = max(layouts, key=lambda layout: layout.merit)
-    rivals = [layout.sheet.name.rpartition(", sheet ")[2] for layout in layouts if layout.merit == best.merit]
+    enough = min(best.merit[1], 2)
+    rivals = [layout.sheet.name.rpartition(", sheet ")[2] for layout in layouts if layout.merit[1] >= enough]
     if len(rivals) > 1:
         cause = f"the workbook has several sheets that may be meant: {', '.join(rivals)}"
         raise best.sheet.error(cause, f"name one in the data block, as in: sheet {rivals[0]}")
@@ -121,7 +123,8 @@ def _layout(sheet: Sheet, separator: str, wanted: Wanted) -> Layout | None:
     found = len({plain(name) for name in names if wanted.named(name)}) + any(map(wanted.matched, filter(None, names)))
     marks = decimal_marks(entry for _, entries in body for entry in entries[:200])
     notation = Notation("," if sheet.lines is None else separator, frozenset(marks))
-    return Layout(sheet, separator, names, below[0][0] if below else rows[-1][0] + 1, notation, (splits, found))
+    above = [number for number, entries in rows[: max(at, 0)] if any(map(is_number, entries))]
+    return Layout(sheet, separator, names, below[0][0] if below else rows[-1][0] + 1, above, notation, (splits, found))
 
 
 def _labels(entries: list[Any]) -> list[str]:
@@ -152,7 +155,7 @@ def _header_row(rows: list[Row], wanted: Wanted) -> int:
 
 
 def _first_numbers(rows: list[Row]) -> int:
-    """The first row with a number, other than a line such as `exposure, 30` above a header."""
+    """The first row with a number that is no comment."""
     numeric = [not is_comment(entries) and any(map(is_number, entries)) for _, entries in rows[: 2 * _SAMPLE]]
     return next((index for index, holds in enumerate(numeric) if holds), 0)
 

@@ -94,6 +94,8 @@ def body_rows(layout: Layout, left_out: dict[str, list[int]]) -> Iterator[Row]:
     labelled = all(is_comment(row) for _, row in layout.rows() if filled(row))
     notes: list[Row] = []  # rows of words, which are notes if no other row follows
     previous, probe = layout.first - 1, 0  # a row that has a number where the last one had is quickly known for data
+    if layout.above:
+        left_out["above the header"] = layout.above
     for number, row in layout.rows():
         usual = len(row) == width and str(row[probe])[:1].isdigit() and "#" not in str(row[0])
         if not usual or row[probe] == layout.names[probe]:

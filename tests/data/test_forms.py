@@ -91,9 +91,10 @@ def test_doubtful_forms_are_refused_with_the_cause(refusal, content, says):
 
 
 def test_rows_are_numbered_as_an_editor_does(read):
-    cells = read("A title\n\ntime,R\n1,2\n\n# aside\n1,\n1,3\nTotal,5\n")
+    cells = read("A title\nexposure,30\ntime,R\n1,2\n\n# aside\n1,\n1,3\nTotal,5\n")
     assert cells.row.tolist() == [4, 8]
     left_out = {reason: rows.tolist() for reason, rows in cells.left_out}
+    assert left_out.pop("above the header") == [2]
     assert left_out == {"a comment": [6], "a total or other summary": [9], "no observed value": [7]}
 
 
