@@ -42,9 +42,11 @@ class Span:
         """The line, with carets under the span."""
         begin = self.start - self.column + 1
         line = self.source.text[begin:].partition("\n")[0].replace("\t", " ")
-        carets = "^" * max(1, min(self.end - begin, len(line)) - self.column + 1)
+        # Of a very long line, only the part around the place is shown.
+        skipped = max(0, self.column - 1 - 100)
+        carets = "^" * max(1, min(self.end - begin, len(line), skipped + 160) - self.column + 1)
         number = str(self.line)
-        return f"  {number} | {line}\n  {' ' * len(number)} | {' ' * (self.column - 1)}{carets}"
+        return f"  {number} | {line[skipped : skipped + 160]}\n  {' ' * len(number)} | {' ' * (self.column - 1 - skipped)}{carets}"
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ from genelang.kernels.lanes import four, fours, gather, transpose
 @dataclass(frozen=True)
 class Pattern:
     block: int
-    entries: tuple[tuple[int, int, int], ...]  # the gene state before and after, and the move
+    entries: tuple[tuple[int, int, int, int], ...]  # the gene state before and after, the move and the column
+    columns: int  # of weights; the first is 1
     directions: tuple[int, ...]  # by move: 1 to a later point, −1 to an earlier one, 0 to the same
     chain: bool
     timed: bool  # whether the weights differ between the lanes
@@ -38,7 +39,12 @@ class Pattern:
         return -(-(self.block**2) // 4) * 4
 
     def going(self, direction: int) -> list[tuple[int, int, int, int]]:
-        return [(e, *entry) for e, entry in enumerate(self.entries) if self.directions[entry[2]] == direction]
+        return [(e, a, b, move) for e, (a, b, move, _) in enumerate(self.entries) if self.directions[move] == direction]
+
+    def rate(self, e: int, weight: str, coefficient: str = "c{}") -> str:
+        """`weight` and `coefficient` have a place for the column and for the entry."""
+        column = self.entries[e][3]
+        return f"({coefficient.format(e)} * {weight.format(column)})" if column else coefficient.format(e)
 
 
 def _sum(terms: Iterable[str]) -> str:
@@ -94,8 +100,9 @@ def _factor(pattern: Pattern) -> tuple[str, set[tuple[int, int]]]:
         for name, value in outside.items()
     ]
 
-    body = [f"w = pointer(s.weights, {count} * i)"]
-    body += [f"r{e} = rates[{e}] * {f'gather(w, {e}, s.table)' if pattern.timed else f'w[{e}]'}" for e in range(count)]
+    body = [f"w = pointer(s.weights, {pattern.columns} * i)"]
+    weight = "gather(w, {}, s.table)" if pattern.timed else "w[{}]"
+    body += [f"r{e} = {pattern.rate(e, weight, 'rates[{}]')}" for e in range(count)]
     if not pattern.chain:
         for move in sorted({move for *_, move in down}):
             body += [f"j = s.target[{move} * (n + 1) + i]"]
@@ -137,17 +144,18 @@ def _factor(pattern: Pattern) -> tuple[str, set[tuple[int, int]]]:
 
 def _inflow(pattern: Pattern, directions: tuple[int, ...]) -> tuple[list[str], list[list[str]]]:
     """Lines that find the points that lead to point i, and for each gene state the terms that flow into it."""
-    m, count = pattern.block, len(pattern.entries)
+    m, count = pattern.block, pattern.columns
     lines: list[str] = []
     terms: list[list[str]] = [[] for _ in range(m)]
     for e, a, b, move in (entry for direction in directions for entry in pattern.going(direction)):
         if pattern.chain:
-            terms[b].append(f"(c{e} * w[{e}]) * y{a}")
+            terms[b].append(f"{pattern.rate(e, 'w[{}]')} * y{a}")
             continue
         point = f"j{move}" if move else "i"
         if move and (line := f"j{move} = s.source[{move} * (n + 1) + i]") not in lines:
             lines.append(line)
-        terms[b].append(f"(c{e} * weights[{count} * {point} + {e}]) * x[{m} * {point} + {a}]")
+        rate = pattern.rate(e, f"weights[{count} * {point} + {{}}]")
+        terms[b].append(f"{rate} * x[{m} * {point} + {a}]")
     return lines, terms
 
 
@@ -157,7 +165,7 @@ def _preamble(pattern: Pattern) -> list[str]:
 
 
 def _substitute(pattern: Pattern, name: str, nonzero: set[tuple[int, int]]) -> str:
-    m, count, states = pattern.block, len(pattern.entries), range(pattern.block)
+    m, count, states = pattern.block, pattern.columns, range(pattern.block)
     parts: list[list[str] | tuple[str, list[str]]] = [_preamble(pattern)]
     for direction, loop in ((1, "range(n)"), (-1, "range(n - 1, -1, -1)")):
         body, terms = _inflow(pattern, (direction,))
@@ -177,10 +185,12 @@ def _substitute(pattern: Pattern, name: str, nonzero: set[tuple[int, int]]) -> s
 
 
 def _multiply(pattern: Pattern) -> str:
-    m, count = pattern.block, len(pattern.entries)
+    m, count = pattern.block, pattern.columns
     body, terms = _inflow(pattern, (0, 1, -1))
     for a in range(m):
-        rates = [f"c{e} * weights[{count} * i + {e}]" for e, entry in enumerate(pattern.entries) if entry[0] == a]
+        rates = [
+            pattern.rate(e, f"weights[{count} * i + {{}}]") for e, entry in enumerate(pattern.entries) if entry[0] == a
+        ]
         outflow = f"({_sum([*rates, 'sigma'])}) * x[{m} * i + {a}]"
         body.append(f"y{a} = {' - '.join([outflow, *terms[a]])}")
     body += [f"out[{m} * i + {a}] = y{a}" for a in range(m)]

@@ -12,7 +12,7 @@ import numpy as np
 from genelang.data.cells import Cells, distinct
 from genelang.data.inputs import scope
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError
-from genelang.kernels.fsp.scores import CHANCE, TRUNCATION, add_up
+from genelang.kernels.fsp.scores import CHANCE, add_up
 from genelang.likelihood.space import ParameterSpace
 from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
@@ -25,10 +25,10 @@ from genelang.solvers.fsp.rows import Rows
 from genelang.solvers.fsp.sizing import Outcome, Solver
 
 # What a whole table's log-likelihood may be off by, before the correction for the global error makes it less.
-INTEGRATION_ERROR, TRUNCATION_ERROR = 0.02, 0.002
-_FIRST = Demand(bulk=1e-6, tail=1e-2, floor=1e-9, leak=1e-9)
-_ROUGH = Demand(bulk=3e-5, tail=0.3, floor=1e-9, leak=1e-9, corrected=False)
-_ROUGH_FLOOR = {False: 1e-14, True: 1e-250}  # by whether the model is stationary
+INTEGRATION_ERROR, TRUNCATION_ERROR = 0.02, 0.005
+_FIRST = Demand(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
+_ROUGH = Demand(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
+_ROUGH_FLOOR = {False: 1e-12, True: 1e-250}  # by whether the model is stationary
 _LEAST_CHANCE = 1e-270
 
 
@@ -37,13 +37,15 @@ class Stratum(NamedTuple):
 
     values: Values
     positions: np.ndarray  # [model parameter]: its entry in the vector, or −1
-    held: np.ndarray  # [model parameter]: the value of each fixed one, and 0 for the others
+    held: np.ndarray | None  # [model parameter]: the file's values, if any of them is not in the vector
     rows: Rows
     weights: np.ndarray
     cells: np.ndarray  # indices in the table
     row_of_cell: np.ndarray
 
     def parameters(self, x: np.ndarray) -> np.ndarray:
+        if self.held is None:
+            return x[self.positions]
         return np.where(self.positions < 0, self.held, x[self.positions]) if len(x) else self.held
 
 
@@ -75,7 +77,7 @@ class ConditionGroup:
         self.clock = np.full(len(table), start) if table.time is None else table.time
         clock = self.clock[members]
         self.times = clock.min(keepdims=True) if code.network.stationary else np.unique(clock)
-        self.strata = []
+        self.strata, self._no_needs = [], np.repeat([[1.0], [0.0]], len(self.times), axis=1)
         for levels, part in cells.groups(measurement.levels) if measurement.levels else [({}, np.arange(len(cells)))]:
             own = model.values({**condition, **levels}) if levels else values
             observed = {name: column[part] for name, column in cells.observed.items()}
@@ -84,8 +86,8 @@ class ConditionGroup:
             first, row = distinct([*timing, *numbers.values(), *observed.values()], len(part))
             observed, numbers = ({name: column[first] for name, column in kind.items()} for kind in (observed, numbers))
             rows = Rows(measurement, own, observed, self.time_index(members[part[first]]), clock[part[first]], numbers)
-            positions = space.positions({**condition, **levels})
-            held = np.array([own[parameter.name] for parameter in model.parameters], float)
+            positions = space.positions({**condition, **levels}, code.parameters)
+            held = np.array([own[parameter.name] for parameter in model.parameters], float) if -1 in positions else None
             self.strata.append(
                 Stratum(own, positions, held, rows, np.bincount(row, cells.weight[part]), members[part], row)
             )
@@ -116,21 +118,25 @@ class ConditionGroup:
         if tighter != 1:
             demand = demand._replace(bulk=demand.bulk / tighter, tail=demand.tail / tighter)
         for _ in range(40):
-            found, least, leak = self._score(x, demand, derivatives, rough)
-            unresolved = least < demand.floor and not stationary
-            if not least > _LEAST_CHANCE and not rough and (least == 0 or stationary or demand.floor < _LEAST_CHANCE):
+            found, least, needs = self._score(x, demand, derivatives, rough)
+            hopeless = stationary or least == 0 or demand.limits[0, 0] < _LEAST_CHANCE
+            if not least > _LEAST_CHANCE and hopeless and not rough:
                 self._widen_or_refuse(x, found.outcome, widened)
                 widened += 1
                 continue
-            truncation, integration = (
-                found.truncation_error / TRUNCATION_ERROR,
-                found.integration_error / INTEGRATION_ERROR,
-            )
-            truncation, integration = truncation / self.share, integration / self.share
-            settled = not unresolved and truncation <= 1 and integration <= 1
-            demand = _adapted(
-                demand, least, leak / truncation if truncation else math.inf, 0.0 if unresolved else integration
-            )
+            truncation = found.truncation_error / (TRUNCATION_ERROR * self.share)
+            settled = truncation <= 1
+            if least > _LEAST_CHANCE and (
+                not settled or (truncation < 0.01 and demand.limits[0, 1] < _FIRST.limits[0, 1])
+            ):
+                # The time that is most exposed gets the largest part of the allowance.
+                parts = 1 / len(self.times) + np.sqrt(needs[1]) / np.sqrt(needs[1]).sum()
+                leaks = 0.4 * TRUNCATION_ERROR * self.share * parts / needs[1]
+                demand = _limited(demand, demand.limits[:, 0], leaks.clip(1e-300, _FIRST.limits[0, 1]))
+            if not stationary:
+                excess = found.integration_error / (INTEGRATION_ERROR * self.share)
+                demand, resolved = _adapted(demand, least, needs[0], excess)
+                settled &= resolved
             if settled or (rough and not least > _LEAST_CHANCE):
                 if tighter == 1 and settled:
                     self.demand = demand
@@ -140,18 +146,28 @@ class ConditionGroup:
         cause = f"the log-likelihood of {self.table.name} could not be computed to within {INTEGRATION_ERROR}"
         raise AccuracyError(Diagnostic(cause, self.table.block.span, "start from values that are nearer to the data"))
 
-    def _score(self, x: np.ndarray, demand: Demand, derivatives: bool, rough: bool) -> tuple[Score, float, float]:
-        """Also the smallest probability of a cell, and the leak."""
+    def _score(self, x: np.ndarray, demand: Demand, derivatives: bool, rough: bool) -> tuple[Score, float, np.ndarray]:
+        """Also the smallest probability of a cell, and the `needs` of `add_up`."""
         size = len(x) * derivatives
         gradient, information = np.zeros(size), np.zeros((size, size))
         floor = _ROUGH_FLOOR[self.code.network.stationary] if rough else 0.0
         total, integration, truncation, least, outcome = 0.0, 0.0, 0.0, math.inf, None
+        needs = self._no_needs.copy()
         for stratum in self.strata:
             parameters = stratum.parameters(x)
             outcome = outcome or self.solver.solve(parameters, demand, derivatives, rough)
             chances = stratum.rows.scorer.chances(outcome, parameters)
             part = add_up(
-                chances, stratum.weights, stratum.rows.divisors, floor, stratum.positions, gradient, information
+                chances,
+                stratum.weights,
+                stratum.rows.divisors,
+                floor,
+                stratum.positions,
+                gradient,
+                information,
+                stratum.rows.times,
+                outcome.leaks,
+                needs,
             )
             total, integration, truncation, least = (
                 total + part[0],
@@ -160,7 +176,7 @@ class ConditionGroup:
                 min(least, part[3]),
             )
         assert outcome is not None
-        return Score(total, integration, truncation, gradient, information, outcome), least, outcome.leak
+        return Score(total, integration, truncation, gradient, information, outcome), least, needs
 
     def _widen_or_refuse(self, x: np.ndarray, outcome: Outcome, widened: int) -> None:
         """For a cell of no probability, which may only lie outside the projection."""
@@ -176,7 +192,7 @@ class ConditionGroup:
             channels = [channel for channel in measurement.channels if channel.name in seen]
             beyond = [c for c in channels if c.plain is None or seen[str(c.name)] > highest[c.plain] or not widened]
             species = self.code.model.reads(*(part for channel in beyond for part in channel.observation.expressions))
-            if chances[failing[0], TRUNCATION] > _LEAST_CHANCE and self.solver.widen(species):
+            if outcome.leaks[self.time_index(cell)].sum() > _LEAST_CHANCE and self.solver.widen(species):
                 return
             readings = ", ".join(f"{name} = {value:.10g}" for name, value in seen.items())
             when = "" if self.table.time is None else f" at t = {self.table.time[cell]:g}"
@@ -191,13 +207,20 @@ class ConditionGroup:
         return InputError(Diagnostic(cause, None, mend, f"{self.table.name}, row {self.table.row[cell]}"))
 
 
-def _adapted(demand: Demand, least: float, most_leak: float, excess: float) -> Demand:
-    """The demand that the last solve calls for. `excess` is its integration error over the allowance."""
-    floor = min(_FIRST.floor, 0.1 * least) if least > 0 else demand.floor**1.7
-    # An unresolved tail is too heavy or too light, so one solve does not set the floor by more than this.
-    floor = max(floor, demand.floor**2, 0.01 * _LEAST_CHANCE)
-    leak = max(min(_FIRST.leak, 0.3 * most_leak), 1e-300) if least > 0 else demand.leak
-    scale = (
-        max(0.01, 0.4 / excess**1.2) if excess > 1 else min(2.0, _FIRST.bulk / demand.bulk) if 0 < excess < 0.2 else 1.0
-    )
-    return Demand(demand.bulk * scale, demand.tail * scale, floor, leak)
+def _limited(demand: Demand, floors: np.ndarray, leaks: np.ndarray) -> Demand:
+    """What a time needs holds for all times before it."""
+    limits = np.column_stack(np.broadcast_arrays(floors, leaks))
+    return demand._replace(limits=np.minimum.accumulate(limits[::-1])[::-1].copy())
+
+
+def _adapted(demand: Demand, least: float, doubted: np.ndarray, excess: float) -> tuple[Demand, bool]:
+    """The demand that the last solve calls for, and whether it was met. `excess` is its error over the allowance."""
+    floors, leaks = demand.limits.T
+    if (unresolved := doubted < floors).any():
+        # An unresolved tail may be far too heavy or too light, so one solve moves a floor only so far.
+        lower = np.where(doubted > 0, np.maximum(0.1 * doubted, floors**2.5), floors**1.5)
+        return _limited(demand, np.where(unresolved, lower, floors).clip(0.01 * _LEAST_CHANCE), leaks), False
+    if floors[0] < min(_FIRST.limits[0, 0], 1e-4 * least):
+        demand = _limited(demand, floors.clip(min(_FIRST.limits[0, 0], 0.1 * least)), leaks)
+    scale = max(0.01, 0.4 / excess**1.2) if excess > 1 else min(2.0, _FIRST.bulk / demand.bulk) if excess < 0.2 else 1.0
+    return demand._replace(bulk=demand.bulk * scale, tail=demand.tail * scale), excess <= 1

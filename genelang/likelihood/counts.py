@@ -76,7 +76,10 @@ def expected_information(
     model: CheckedModel, space: ParameterSpace, x: np.ndarray, covariates: Mapping[str, Level], times: np.ndarray
 ) -> np.ndarray:
     """The Fisher information [time, parameter, parameter] of one cell in which every observation is read."""
-    values, positions = model.values(covariates, space.named(x)), space.positions(covariates)
+    values, positions = (
+        model.values(covariates, space.named(x)),
+        space.positions(covariates, compiled(model).parameters),
+    )
     own, free = information_by_time(compiled(model), values, np.asarray(times, float)), np.flatnonzero(positions >= 0)
     information = np.zeros((len(own), len(x), len(x)))
     information[:, positions[free, None], positions[free]] = own[:, free[:, None], free]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,15 +52,16 @@ class ParameterSpace:
     def named(self, x: np.ndarray) -> dict[str, float]:
         return dict(zip(self.names, map(float, x), strict=True))
 
-    def positions(self, covariates: Mapping[str, Level]) -> np.ndarray:
-        """For each of `model.parameters`, its entry under these covariates; −1 where it is fixed."""
+    def positions(self, covariates: Mapping[str, Level], read: Container[str] | None = None) -> np.ndarray:
+        """For each of `model.parameters`, its entry under these covariates; −1 where it is fixed or not `read`."""
         values = {covariate.name: covariate.value for covariate in self.model.covariates} | dict(covariates)
         found = []
         for parameter in self.model.parameters:
             name = level_name(parameter.name, values[parameter.per]) if parameter.per else parameter.name
-            if not parameter.fixed and name not in self.names:
+            fitted = not parameter.fixed and (read is None or parameter.name in read)
+            if fitted and name not in self.names:
                 cause = f"no fitted cell gives {name} a value, so the cells that need it cannot be predicted"
                 mend = f"fit some of those cells, or let a formula say how {parameter.name} depends on {parameter.per}"
                 raise InputError(Diagnostic(cause, parameter.span, mend))
-            found.append(-1 if parameter.fixed else self.names.index(name))
+            found.append(self.names.index(name) if fitted else -1)
         return np.array(found, np.intp)

@@ -4,7 +4,7 @@ It eliminates the states in order. The pivot of a state is the sum of the rates 
 algorithm of Grassmann, Taksar and Heyman, so nothing is subtracted and stiffness costs no accuracy.
 
 `factors` holds a row for each state: its rates to the `below` states before it, its pivot's reciprocal, and its
-rates to the `above` states after it. `scratch` holds each state's rate of loss, then the matrix last factored.
+rates to the `above` states after it, and three zeros. `scratch` holds each state's rate of loss, then the matrix last factored.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ from genelang.kernels.jit import pointer, reduction, routine
 @routine
 def _row(s: Any, state: int) -> Any:
     """Indexed by the distance to the other state."""
-    return pointer(s.factors, state * (s.below + s.above + 1) + s.below)
+    return pointer(s.factors, state * (s.below + s.above + 4) + s.below)
 
 
 @reduction
@@ -35,30 +35,44 @@ def _add_multiple(out: Any, factor: Any, values: Any, count: int) -> None:
 
 
 @routine
+def _add_four(s: Any, rates: Any, first: int) -> None:
+    """Follows the rates to four states from `first` on to the states after those."""
+    a, b, c, d = _row(s, first), _row(s, first + 1), _row(s, first + 2), _row(s, first + 3)
+    w, x, y, z = rates[0] * a[0], rates[1] * b[0], rates[2] * c[0], rates[3] * d[0]
+    for i in range(4, s.above + 4):
+        rates[i] += w * a[i] + x * b[i - 1] + y * c[i - 2] + z * d[i - 3]
+
+
+@routine
 def _eliminate(s: Any, lane: int) -> None:
     states, loss = s.points * s.block, s.scratch
     weights = pointer(s.weights, lane * s.table)
-    clear(s.factors, states * (s.below + s.above + 1))
+    clear(s.factors, states * (s.below + s.above + 4))
     for state in range(states):
         loss[state] = s.sigma[lane] + s.drain[state]
     for point in range(s.points):
         for e in range(s.entries):
-            rate = s.rates[e * LANES + lane] * weights[point * s.entries + e]
+            rate = s.rates[e * LANES + lane] * weights[point * s.columns + s.column[e]]
             state, other = point * s.block + s.leaves[e], s.target[s.move[e] * (s.points + 1) + point]
             if other == s.points:
                 loss[state] += rate
             else:
                 _row(s, state)[other * s.block + s.enters[e] - state] += rate
     for state in range(states):
-        row, ahead = _row(s, state), min(s.above, states - 1 - state)
-        while ahead and row[ahead] == 0:
-            ahead -= 1
-        row[0] = 1 / (loss[state] + _sum(pointer(row, 1), ahead))
-        for distance in range(1, min(s.below, states - 1 - state) + 1):
-            later = pointer(_row(s, state + distance), -distance)
-            if later[0] != 0:
-                _add_multiple(pointer(later, 1), later[0] * row[0], pointer(row, 1), ahead)
-                loss[state + distance] += later[0] * (loss[state] * row[0])
+        row, behind = _row(s, state), min(s.below, state)
+        while behind and row[-behind] == 0:
+            behind -= 1
+        while behind:
+            # Four pivots at a time, where there are four: this row is then read and written a quarter as often.
+            first, taken = state - behind, 4 if behind >= 4 and s.above >= 4 else 1
+            for i in range(taken):
+                pivot, share = _row(s, first + i), row[i - behind] * _row(s, first + i)[0]
+                loss[state] += row[i - behind] * (loss[first + i] * pivot[0])
+                _add_multiple(pointer(row, i + 1 - behind), share, pointer(pivot, 1), 3 - i if taken == 4 else s.above)
+            if taken == 4:
+                _add_four(s, pointer(row, -behind), first)
+            behind -= taken
+        row[0] = 1 / (loss[state] + _sum(pointer(row, 1), s.above))
 
 
 @routine

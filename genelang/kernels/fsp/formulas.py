@@ -15,7 +15,7 @@ TIMES = 16
 HIGHEST_ORDER = 5
 TARGET = 0.3  # the error that steps aim at, where 1 is the most that is accepted
 # The most that one step may exceed the last, by order, with the formulas still stable over a run of such steps.
-_GROWTH = (0.0, 30.0, 2.3, 1.6, 1.35, 1.2, 1.1)
+_GROWTH = (0.0, 30.0, 2.3, 1.6, 1.35, 1.2)
 
 
 @routine

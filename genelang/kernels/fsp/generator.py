@@ -28,7 +28,7 @@ def tabulate_weights(s: Any, t: float, p: Any, lane: int) -> None:
             for e in range(s.first_entry[variant], s.first_entry[variant + 1]):
                 weight = s.outputs[s.output[e] % s.reactions]
                 sound = 0 <= weight < math.inf
-                weights[point * s.entries + e] = abs(weight) if sound else -0.0
+                weights[point * s.columns + s.column[e]] = abs(weight) if sound else -0.0
                 flawed |= not sound
     s.marks[FLAWED + lane] = flawed
 
@@ -67,7 +67,7 @@ def has_flaw(s: Any, lane: int, y: Any) -> bool:
         rate = s.rates[e * LANES + lane]
         if math.copysign(1.0, rate) < 0 or (rate > 0 and s.marks[FLAWED + (lane if s.table else 0)]):
             for point in range(s.points):
-                weight, state = weights[point * s.entries + e], point * s.block + s.leaves[e]
+                weight, state = weights[point * s.columns + s.column[e]], point * s.block + s.leaves[e]
                 if y[state] != 0 and (weight > 0 if rate == 0 else math.copysign(1.0, weight) < 0):
                     s.marks[FLAW_STATE], s.marks[FLAW_ENTRY] = state, e
                     return True
@@ -80,11 +80,11 @@ def add_leak(s: Any, lane: int, y: Any, duration: float) -> float:
     weights = pointer(s.weights, lane * s.table)
     for i in range(s.exits):
         point, e = s.exit[3 * i], s.exit[3 * i + 1]
-        flow = s.rates[e * LANES + lane] * weights[point * s.entries + e] * abs(y[point * s.block + s.leaves[e]])
+        flow = s.rates[e * LANES + lane] * weights[point * s.columns + s.column[e]] * y[point * s.block + s.leaves[e]]
         s.leak[s.exit[3 * i + 2]] += flow * duration
     total = 0.0
     for axis in range(s.axes):
-        total += s.leak[axis]
+        total += abs(s.leak[axis])
     return total
 
 
@@ -96,13 +96,14 @@ def _clear_outside(s: Any, wide: Any) -> None:
 
 
 @inlined
-def _transfer(s: Any, e: int, parameter: int, weights: Any, stride: int, amount: float, y: Any, wide: Any) -> None:
+def _transfer(s: Any, e: int, parameter: int, weights: Any, amount: float, y: Any, wide: Any) -> None:
     """Moves amount · weights · y along entry e, at every point, in one parameter's column of `wide`."""
     column = pointer(wide, 8 * s.size * (parameter // 8) + parameter % 8)
     leaves, enters, held = pointer(column, 8 * s.leaves[e]), pointer(column, 8 * s.enters[e]), pointer(y, s.leaves[e])
     target, block = pointer(s.target, s.move[e] * (s.points + 1)), s.block
+    own = pointer(weights, s.column[e])
     for point in range(s.points):
-        flow = amount * weights[point * stride] * held[point * block]
+        flow = amount * own[point * s.columns] * held[point * block]
         leaves[8 * block * point] -= flow
         enters[8 * block * target[point]] += flow
 
@@ -116,7 +117,7 @@ def add_forcing(s: Any, t: float, p: Any, lane: int, y: Any, wide: Any) -> None:
         e, parameter = s.push[3 * i], s.push[3 * i + 1]
         amount = s.outputs[s.push[3 * i + 2]] * s.unit[parameter]
         if amount != 0:
-            _transfer(s, e, parameter, pointer(weights, e), s.entries, amount, y, wide)
+            _transfer(s, e, parameter, weights, amount, y, wide)
     for variant in range(s.variants):
         if s.first_pull[variant] == s.first_pull[variant + 1]:
             continue
@@ -144,5 +145,5 @@ def add_shift(s: Any, t: float, p: Any, shift: Any, sign: float, y: Any, wide: A
         if shift[parameter] != 0:
             for e in range(s.entries):
                 amount = sign * shift[parameter] * s.unit[parameter] * s.rates[e * LANES]
-                _transfer(s, e, parameter, pointer(s.weights, e), s.entries, amount, y, wide)
+                _transfer(s, e, parameter, s.weights, amount, y, wide)
     _clear_outside(s, wide)

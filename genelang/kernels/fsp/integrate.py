@@ -23,7 +23,6 @@ from genelang.kernels.fsp.system import (
     HEAD,
     HISTORY,
     LANES,
-    LEAK,
     MOST_STEPS,
     SOLVES,
     STEPS,
@@ -35,6 +34,7 @@ from genelang.kernels.fsp.vectors import TERMS, add_difference, clear, combine, 
 from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lanes import eights
 
+_LOWER_FROM, _RAISE_BELOW = 0.4, 0.35  # ratios of one backward difference to the one before
 _WIDE_SLACK = 100.0  # sensitivities may be this much less accurate than p
 
 
@@ -62,7 +62,7 @@ def report(s: Any, count: int, weights: Any, row: int, found: Any, found_wide: A
             out[s.label[state]] -= s.guess[state]
             out[s.classes + s.label[state]] += s.guess[state]
     for axis in range(s.axes):
-        out[2 * s.classes + axis] = s.leak[axis]
+        out[2 * s.classes + axis] = abs(s.leak[axis])
     if s.control[DERIVATIVES]:
         combine(s.sensitivities, wide, head, count, weights, weights, s.guess, s.guess)
         sums, values = pointer(eights(found_wide), row * s.classes * s.groups), eights(s.guess)
@@ -121,21 +121,33 @@ def _error_at_order(s: Any, order: int) -> float:
 
 @routine
 def _best_order(s: Any, order: int, taken: int, step: float) -> tuple[int, float]:
-    """The order that allows the longest step, and by what factor that is longer than at the present order."""
-    present = ideal_step(step, _error_at_order(s, order), order)
-    best, gain = order, 1.0
-    for other in (order - 1, order + 1):
-        if 1 <= other <= HIGHEST_ORDER and other < taken:
-            ratio = ideal_step(step, _error_at_order(s, other), other) / present
-            # Just after a start, the higher order is worth taking before it shows a gain.
-            if ratio * (0.9 if other < order else 1.0 if taken > 6 * order else 2.0) > gain:
-                best, gain = other, ratio
+    """The order that allows the longest step, and by what factor that is longer than at the present order.
+
+    From order 3 on, the formulas are unstable for some short waves that drift along the counts. Such a wave shows
+    as differences that fall off slowly, and the order then drops until it is damped.
+    """
+    error = _error_at_order(s, order)
+    present, best, gain = ideal_step(step, error, order), order, 1.0
+    # Just after a start, the higher order is worth taking before it shows a gain.
+    settled = taken > 6 * order
+    if order > 1:
+        lower = _error_at_order(s, order - 1)
+        ratio = ideal_step(step, lower, order - 1) / present
+        if settled and order > 2 and (order + 1) * error > _LOWER_FROM * order * lower:
+            return order - 1, ratio
+        if ratio > 1.1:
+            best, gain = order - 1, ratio
+    if order < min(HIGHEST_ORDER, taken - 1):
+        higher = _error_at_order(s, order + 1)
+        ratio = ideal_step(step, higher, order + 1) / present
+        if ratio > gain and (order + 2) * higher < _RAISE_BELOW * (order + 1) * error if settled else 2 * ratio > gain:
+            best, gain = order + 1, ratio
     return best, gain
 
 
 @routine
 def _segment(
-    s: Any, begin: float, end: float, p: Any, stops: np.ndarray, outputs: np.ndarray, row: int,
+    s: Any, begin: float, end: float, p: Any, stops: np.ndarray, outputs: np.ndarray, limits: np.ndarray, row: int,
     found: Any, found_wide: Any,
 ) -> tuple[int, int]:  # fmt: skip
     """Integrates from a fresh start, in time since `begin`. Gives the status and the next row of output."""
@@ -150,6 +162,7 @@ def _segment(
         while stop < len(stops) and stops[stop] - begin <= now + 1e-3 * step:
             stop += 1
         goal = min(length, stops[stop] - begin) if stop < len(stops) else length
+        s.control[FLOOR] = limits[min(row, len(limits) - 1), 0]
         first, even = _head(s), s.steady_steps != 0
         planned = plan(s.times, first, order, step, ratio, goal, even, s.sigma)
         for lane in range(LANES):
@@ -171,7 +184,7 @@ def _segment(
             y = _slot(s.history, s.size, _head(s))
             if has_flaw(s, lane, y):
                 return Status.BAD_RATE.value, row
-            if add_leak(s, lane, y, step) > s.control[LEAK]:
+            if add_leak(s, lane, y, step) > limits[min(row, len(limits) - 1), 1]:
                 return Status.LEAKS.value, row
             while row < len(outputs) and outputs[row] - begin <= now:
                 lagrange(s.times, _head(s), min(order, taken) + 1, outputs[row] - begin, s.work)
@@ -195,9 +208,13 @@ def _segment(
 @kernel
 def advance(
     address: int, edges: np.ndarray, slots: np.ndarray, shifts: np.ndarray, stops: np.ndarray, outputs: np.ndarray,
-    found: np.ndarray, found_wide: np.ndarray,
+    limits: np.ndarray, found: np.ndarray, found_wide: np.ndarray,
 ) -> int:  # fmt: skip
-    """Carries the system along a Timeline, and reports at the sorted times `outputs`. Gives a Status."""
+    """Carries the system along a Timeline, and reports at the sorted times `outputs`. Gives a Status.
+
+    On the way to each output, its row of `limits`, or else the last row, gives the least probability that is
+    resolved and the most that may have leaked.
+    """
     s = system_at(address)
     out, out_wide = pointer(found, 0), pointer(found_wide, 0)
     if s.refresh:
@@ -214,7 +231,7 @@ def advance(
             add_shift(s, edges[i], pointer(p, -slots.shape[1]), pointer(shifts, i * s.parameters), 1.0, y, wide)
             add_shift(s, edges[i], p, pointer(shifts, i * s.parameters), -1.0, y, wide)
         if edges[i + 1] > edges[i] and status == Status.DONE.value:
-            status, row = _segment(s, edges[i], edges[i + 1], p, stops, outputs, row, out, out_wide)
+            status, row = _segment(s, edges[i], edges[i + 1], p, stops, outputs, limits, row, out, out_wide)
     return status
 
 

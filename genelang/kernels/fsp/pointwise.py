@@ -14,7 +14,7 @@ from genelang.kernels.jit import pointer
 def _transition(s: Any, lane: int, point: int, e: int) -> tuple[int, float]:
     """The state that an entry leads to, and its rate."""
     other = s.target[s.move[e] * (s.points + 1) + point] * s.block + s.enters[e]
-    return other, s.rates[e * LANES + lane] * s.weights[lane * s.table + point * s.entries + e]
+    return other, s.rates[e * LANES + lane] * s.weights[lane * s.table + point * s.columns + s.column[e]]
 
 
 @routine

@@ -20,10 +20,9 @@ SIGMA = 1e-280
 
 
 @routine
-def _swap_exits(s: Any, saved: np.ndarray) -> None:
-    for i in range(s.exits):
-        cell = s.exit[3 * i] * s.entries + s.exit[3 * i + 1]
-        s.weights[cell], saved[i] = saved[i], s.weights[cell]
+def _swap_exit(s: Any, i: int, saved: np.ndarray) -> None:
+    cell = s.exit[3 * i] * s.columns + s.column[s.exit[3 * i + 1]]
+    s.weights[cell], saved[i] = saved[i], s.weights[cell]
 
 
 @routine
@@ -63,10 +62,11 @@ def stationary(address: int, t: float, slots: np.ndarray) -> tuple[int, int, int
         for lane in range(LANES):
             s.rates[e * LANES + lane], s.sigma[lane] = s.rates[e * LANES], SIGMA
     if s.refresh or s.table:
-        for cell in range(s.points * s.entries):
+        for cell in range(s.points * s.columns):
             pattern += (cell * cell + 1) * (s.weights[cell] == 0)
     saved, y = np.zeros(s.exits), s.history
-    _swap_exits(s, saved)
+    for i in range(s.exits):
+        _swap_exit(s, i, saved)
     call(s.factor, s)
     call(s.solve, s, 0, y, s.peak)
     mass, mode = 0.0, 0
@@ -79,11 +79,12 @@ def stationary(address: int, t: float, slots: np.ndarray) -> tuple[int, int, int
         s.peak[state] = y[state] = s.peak[state] * (1 / mass)
     if s.control[DERIVATIVES]:
         _differentiate(s, t, p, mode)
-    _swap_exits(s, saved)
+    for i in range(s.exits - 1, -1, -1):
+        _swap_exit(s, i, saved)
     for i in range(s.exits):
         point, e, axis = s.exit[3 * i], s.exit[3 * i + 1], s.exit[3 * i + 2]
         count = s.point_counts[point * s.variables + axis]
-        if s.rates[e * LANES] * s.weights[point * s.entries + e] > 0 and count >= s.rim[axis]:
+        if s.rates[e * LANES] * s.weights[point * s.columns + s.column[e]] > 0 and count >= s.rim[axis]:
             s.leak[axis] += (1 + count) * y[point * s.block + s.leaves[e]]
     status = Status.BAD_RATE.value if flawed else Status.DONE.value if mass > 0 else Status.STALLED.value
     return status, mode, pattern
@@ -102,7 +103,7 @@ def connected(address: int, state: int, forward: bool) -> np.ndarray:
             if (s.leaves[e] if forward else s.enters[e]) == gene and s.rates[e * LANES] > 0:
                 other = np.int64((s.target if forward else s.source)[s.move[e] * (s.points + 1) + point])
                 neighbour = other * s.block + (s.enters[e] if forward else s.leaves[e])
-                weight = s.weights[(point if forward else other) * s.entries + e]
+                weight = s.weights[(point if forward else other) * s.columns + s.column[e]]
                 if other < s.points and weight > 0 and not seen[neighbour]:
                     seen[neighbour], stack[depth] = True, neighbour
                     depth += 1

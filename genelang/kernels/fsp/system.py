@@ -3,7 +3,9 @@
 A state is a point of the lattice of species counts with a state of the genes: state = point · block + gene. An
 entry is one reaction fired from one gene state with one size of burst. Its rate at a point is
 
-    rates[entry] · weights[point, entry]:   a factor that follows time, and one that follows the counts.
+    rates[entry] · weights[point, column[entry]]
+
+The first factor follows time and the second the counts. Entries share a column only if they share their move.
 
 Point number `points` stands for everything outside, and its rows of every table and vector are zero. The
 integrator plans four steps at once, in `LANES`. Sensitivities are held eight to a group: [group, state, 8].
@@ -29,9 +31,9 @@ LANES = 4
 HISTORY = 8  # vectors that the integrator keeps, in a ring
 HEAD, FAILED, FLAW_STATE, FLAW_ENTRY, STEPS, SOLVES, FLAWED = range(7)  # in `marks`; FLAWED has one for each lane
 
-# In `control`: the tolerances of a step, what may leak in all, the most steps, whether to solve for the global error
+# In `control`: the tolerances of a step, the most steps, whether to solve for the global error
 # and for the sensitivities, and whether the rates stay as they are at the beginning.
-BULK, TAIL, FLOOR, LEAK, MOST_STEPS, CORRECT, DERIVATIVES, FROZEN = range(8)
+BULK, TAIL, FLOOR, MOST_STEPS, CORRECT, DERIVATIVES, FROZEN = range(7)
 
 
 class Status(IntEnum):
@@ -42,7 +44,7 @@ class Status(IntEnum):
 
 
 _INTEGERS = [
-    *("points", "block", "entries", "axes", "classes", "parameters", "groups", "variables"),
+    *("points", "block", "entries", "columns", "axes", "classes", "parameters", "groups", "variables"),
     "size",  # the length of a vector: all states, the outside point, and padding to a multiple of eight
     "table",  # the distance between the lanes' weights; 0 where they do not change in time
     "refresh",  # whether the weights read a parameter
@@ -52,7 +54,7 @@ _INTEGERS = [
     *("factor", "solve", "solve_wide", "relax", "relax_wide", "multiply", "multiply_wide"),
 ]
 _INDICES = [
-    *("leaves", "enters", "move", "output"),  # [entry]: gene state before and after, move, index in `outputs`
+    *("leaves", "enters", "move", "column", "output"),  # [entry]: the first two are gene states
     *("target", "source"),  # [move, point + 1]: where a move leads, and where it comes from; move 0 stays
     "first_entry",  # [variant + 1]: a variant is a gene state with a draw of burst sizes
     "push",  # [push, (entry, parameter, index in `outputs`)]: the derivatives of `rates`
@@ -66,7 +68,7 @@ _FLOATS = [
     *("x", "outputs"),  # arguments and results of generated code
     "rates",  # [entry, lane]
     "largest",  # [entry]: the largest rate so far
-    "weights",  # [lane or 1, point + 1, entry]
+    "weights",  # [lane or 1, point + 1, column]
     *("sigma", "drain"),  # [lane], [state]
     *("factors", "scratch", "krylov", "scale"),  # the linear solver's
     *("history", "errors", "sensitivities"),  # [HISTORY, …]: p, its global error, and unit · dp/dθ

@@ -42,7 +42,9 @@ class Compiled:
         self.model = relevant(model, observations)
         self.network = Network(self.model)
         self.measurement, self.with_genes = Measurement(self.model), Measurement(self.model, with_genes=True)
-        self._courses = Latest(256)
+        seen = [part for observation in self.model.observations for part in observation.expressions]
+        self.parameters = self.model.reads(*self.model.dynamics, *seen) & {p.name for p in model.parameters}
+        self._courses, self.distributions = Latest(256), Latest(4)
 
     def course(self, values: Values, times: np.ndarray) -> Course:
         fitted = {parameter.name for parameter in self.model.parameters}

@@ -23,7 +23,8 @@ from genelang.symbolic.delays import OBSERVED_AT
 
 _NEVER = 1e300
 _MOST_STEPS = 2_000_000
-_CERTAIN, _NO_TIMES, _NO_SLOPES = np.ones(1), np.empty(0), np.empty((0, 0, 0))
+_CERTAIN, _NO_TIME, _NO_STOPS = np.ones(1), np.zeros(2), np.empty(0)
+_NO_SHIFTS, _NO_SLOPES = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
 class Demand(NamedTuple):
@@ -31,8 +32,7 @@ class Demand(NamedTuple):
 
     bulk: float
     tail: float
-    floor: float
-    leak: float
+    limits: np.ndarray  # [time, (floor, leak)], never falling; the last row serves any further times
     corrected: bool = True
 
 
@@ -79,6 +79,19 @@ class Course:
         wide = aligned(count, space.classes, 8 * space.groups) if space.groups else _NO_SLOPES
         slots = self._slots(self.schedule, run)
         now = self._begin(run, trunk, slots)
+        if self.stationary:
+            advance(
+                space.address,
+                _NO_TIME,
+                slots[None],
+                _NO_SHIFTS,
+                _NO_STOPS,
+                np.zeros(count),
+                run.demand.limits,
+                found,
+                wide,
+            )
+            return found, wide
         if not self._branches:
             self._travel(
                 run, space, self.schedule, now, self.times[-1], self.times[-1], slice(0, count), found, wide, first=True
@@ -106,8 +119,7 @@ class Course:
         space.control[:] = (
             demand.bulk,
             demand.tail,
-            demand.floor,
-            demand.leak,
+            demand.limits[0, 0],
             _MOST_STEPS,
             demand.corrected,
             space.groups,
@@ -128,7 +140,7 @@ class Course:
             for j, unit in enumerate(space.unit):
                 space.sensitivities[0, j // 8, projection.first_states, j % 8] = slopes[:, j] * unit
             space.leak[:] = leak
-            if leak.sum() > run.demand.leak:
+            if leak.sum() > run.demand.limits[0, 1]:
                 raise Leaks(leak)
         else:
             restart(space.address, projection.first_states, _CERTAIN)
@@ -139,7 +151,7 @@ class Course:
                 self.schedule.at(slots, just_before(begin)),
                 begin,
                 run.steady_leak,
-                self.values_at(run.parameters),
+                lambda: self.values_at(run.parameters),
             )
         return begin
 
@@ -152,9 +164,11 @@ class Course:
         events = [e for e in run.origin.events if (first or now < e[0]) and e[0] <= end and e[1] <= observed]
         for time, true_time, index in [*events, (end, end, -1)]:
             stop = rows.stop if index < 0 else min(rows.stop, max(row, int(np.searchsorted(self.times, time))))
-            line = schedule.timeline(slots, now, now if self.stationary else time)
-            outputs = np.full(stop - row, now) if self.stationary else self.times[row:stop]
-            status = advance(space.address, *line, outputs, found[row:stop], wide[row:stop])
+            due = min(int(self.times.searchsorted(observed)) if self._branches else row, len(run.demand.limits) - 1)
+            line = schedule.timeline(slots, now, time)
+            status = advance(
+                space.address, *line, self.times[row:stop], run.demand.limits[due:], found[row:stop], wide[row:stop]
+            )
             if status == Status.LEAKS:
                 raise Leaks(space.leak)
             if status == Status.BAD_RATE:
@@ -162,16 +176,18 @@ class Course:
             if status == Status.STALLED:
                 raise stalled(self.network, float(space.clock[0]))
             if index >= 0:
-                _intervene(run, space, index, time, true_time, line.slots[-1])
+                _intervene(run, space, index, time, true_time, line.slots[-1], stop)
             now, row = time, stop
 
 
-def _intervene(run: Run, space: Workspace, index: int, time: float, true_time: float, slots: np.ndarray) -> None:
+def _intervene(
+    run: Run, space: Workspace, index: int, time: float, true_time: float, slots: np.ndarray, row: int
+) -> None:
     """With J the intervention, a sensitivity becomes J (s + A p dτ) − A J p dτ."""
     states, head = space.projection.states, space.head
     targets, leak = run.origin.intervene(index, true_time, space.projection, space.history[head, :states])
     space.leak += leak
-    if space.leak.sum() > run.demand.leak:
+    if space.leak.sum() > run.demand.limits[min(row, len(run.demand.limits) - 1), 1]:
         raise Leaks(space.leak)
     shift = run.origin.shift(index) if space.groups else None
     if shift is not None:

@@ -54,6 +54,7 @@ class Distributions:
     ) -> None:  # fmt: skip
         self.measurement, self.values, self.times, self.clock = measurement, values, times, clock
         self.numbers = numbers or {}
+        self._grids: dict[int, tuple[np.ndarray, Rows]] = {}  # the last for each channel
         self.contexts = max((len(column) for column in self.numbers.values()), default=1)
 
     @cached_property
@@ -109,8 +110,10 @@ class Distributions:
 
     def probability(self, index: int, support: np.ndarray, outcome: Outcome, parameters: np.ndarray) -> np.ndarray:
         """[time, context, support]."""
-        rows = self.grid({str(self.measurement.channels[index].name): support})
-        found = rows.probabilities(outcome, parameters)[0].reshape(len(self.times), self.contexts, -1)
+        known = self._grids.get(index)
+        if known is None or not np.array_equal(known[0], support):
+            known = self._grids[index] = support, self.grid({str(self.measurement.channels[index].name): support})
+        found = known[1].probabilities(outcome, parameters)[0].reshape(len(self.times), self.contexts, -1)
         return found * self.recorded(index, support)
 
     def moments(self, index: int, outcome: Outcome, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

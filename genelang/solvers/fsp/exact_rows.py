@@ -32,7 +32,7 @@ class ExactRows:
 
     def _match(self, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
         seen, present = classes.features()[:, self._features], ~np.isnan(self._readings)
-        patterns, pattern = distinct(list(present.T), len(present))
+        patterns, pattern = distinct([] if present.all() else list(present.T), len(present))
         begin, end, orders = np.zeros(len(present), np.intp), np.zeros(len(present), np.intp), []
         for i, row in enumerate(patterns):
             rows = np.flatnonzero(pattern == i)

@@ -9,8 +9,9 @@ import numpy as np
 from genelang.data.inputs import scope
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError
 from genelang.kernels.fsp.system import FLAW_ENTRY, FLAW_STATE
-from genelang.model.checked import Values, level_text
+from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
+from genelang.solvers.circumstances import circumstances, early_input
 from genelang.solvers.fsp.network import Network
 from genelang.solvers.fsp.projection import MOST_STATES
 from genelang.solvers.fsp.workspace import Workspace
@@ -20,7 +21,7 @@ class Leaks(Exception):
     """Too much probability left the projection, by these amounts along its axes."""
 
     def __init__(self, leak: np.ndarray, steady: bool = False) -> None:
-        self.leak, self.steady = leak.copy(), steady
+        self.leak, self.steady = np.abs(leak), steady
 
 
 def bad_rate(space: Workspace, values: Values, t: float) -> InputError:
@@ -28,20 +29,16 @@ def bad_rate(space: Workspace, values: Values, t: float) -> InputError:
     reaction = model.reactions[projection.reaction[space.marks[FLAW_ENTRY]]]
     counts = projection.state_counts()[space.marks[FLAW_STATE]]
     known = {**values, **dict(zip(projection.network.variables, counts.tolist(), strict=True))}
-    parts = [("rate", reaction.rate), *(("mean burst size", burst.mean) for burst in reaction.bursts)]
-    found = [(what, expr, float(evaluate(model.expand(expr), scope(model, known), t))) for what, expr in parts]
-    what, expr, value = next((part for part in found if not 0 <= part[2] < np.inf), found[0])
-    read = model.reads(expr)
-    settings = ", ".join(f"{name} = {level_text(known[name])}" for name in known if name in read and " " not in name)
+    known = scope(model, known)
+    parts = [reaction.rate, *(burst.mean for burst in reaction.bursts)]
+    found = [float(evaluate(model.expand(part), known, t)) for part in parts]
+    index, value = next(((i, value) for i, value in enumerate(found) if not 0 <= value < np.inf), (0, found[0]))
+    written = next(own for own in projection.network.original.reactions if own.span == reaction.span)
+    expr = written.bursts[index - 1].mean if index else written.rate
     state = f"negative ({value:.4g})" if value < 0 else "infinite" if value == np.inf else "not a number"
-    mend = (
-        "if it is meant to stop at zero, write max(0, …)"
-        if value < 0
-        else "look for 0 / 0, or a root or log of a negative number"
-    )
-    if np.isnan(value) and any(model.tables[name].kind == "steps" for name in read & model.tables.keys()):
-        mend = "a steps input has no value before its first time: begin it with -inf: and a value"
-    cause = f"this {what} is {state} at t = {t:.6g}" + (f", with {settings}" if settings else "")
+    undefined = early_input(model, expr, known, t) or "look for 0 / 0, or a root or log of a negative number"
+    cause = f"this {'mean burst size' if index else 'rate'} is {state} {circumstances(model, expr, known, t)}"
+    mend = "if it is meant to stop at zero, write max(0, …)" if value < 0 else undefined
     return InputError(Diagnostic(cause, reaction.span, mend))
 
 

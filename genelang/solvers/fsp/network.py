@@ -21,6 +21,7 @@ from genelang.symbolic.algebra import T, parameter_derivatives, symbol, to_sympy
 from genelang.symbolic.delays import undelay
 from genelang.symbolic.factors import burst_variables, split_propensity
 from genelang.symbolic.lower import TABLE_SLOTS, Lowering
+from genelang.symbolic.propensity import ways, where_possible
 from genelang.symbolic.relevance import read_by
 
 _MOST_IN_BLOCK = 64  # a gene that would make more gene states than this lies on the lattice, like a species
@@ -58,6 +59,7 @@ class Network:
         self.variables = (*self.axes, *self.gene_names, *(name for i in range(bursts) for name in burst_variables(i)))
         self.lowering = Lowering(model, self.variables)
         factors = [split_propensity(model, reaction, model.values()) for reaction in model.reactions]
+        self._plain = [w == where_possible(r, ways(r)) for r, (_, w) in zip(model.reactions, factors, strict=True)]
         self.rates = [to_sympy(self.lowering(rate)) for rate, _ in factors]
         self.weights = [to_sympy(self.lowering(weight)) for _, weight in factors]
         self.source = expression_source({"rates": self.rates, "weights": self.weights})
@@ -83,6 +85,16 @@ class Network:
         )
         functions = {"rate_derivatives": list(rates.values()), "weight_derivatives": list(weights.values())}
         return Derivatives(list(rates), list(weights), expression_source(functions))
+
+    def weight_kind(self, reaction: int, gene_state: int) -> tuple[int, ...]:
+        """Equal for transitions of one move whose weights are equal. It is (1,) for a plain change of gene state."""
+        own = self.model.reactions[reaction]
+        if not self._plain[reaction]:
+            return reaction, gene_state
+        counts = zip(self.gene_names, self.genes[gene_state], strict=True)
+        factor = math.prod(math.comb(n, own.reactants.get(name, 0)) for name, n in counts) if own.mass_action else 1
+        species = self.on_axes(dict(own.reactants))
+        return (factor, own.mass_action, *species.tolist()) if species.any() else (factor,)
 
     def on_axes(self, counts: dict[str, int]) -> np.ndarray:
         return np.array([counts.get(name, 0) for name in self.axes], np.int64)

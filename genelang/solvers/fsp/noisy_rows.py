@@ -11,7 +11,7 @@ from genelang.data.cells import distinct
 from genelang.data.inputs import scope
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.kernels.fsp.readings import FAMILIES, read
-from genelang.kernels.fsp.scores import CHANCE, ERROR, SLOPES, TRUNCATION
+from genelang.kernels.fsp.scores import CEILING, CHANCE, ERROR, SLOPES
 from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
 from genelang.solvers.fsp.classes import Classes
@@ -92,7 +92,7 @@ class NoisyRows:
                 chances[rows[:, None], [CHANCE, ERROR, *range(SLOPES, SLOPES + count)]] = np.einsum(
                     "rck,rc->rk", half, second
                 )
-                chances[rows, TRUNCATION] = outcome.found[time, 2 * classes.count :].sum() * kernels.ceiling
+                chances[rows, CEILING] = kernels.ceiling
                 for j, slope in kernels.slopes[0].items():
                     chances[rows, SLOPES + j] += ((slope @ stack[:, :, 0]) * second).sum(axis=1)
                 for j, slope in kernels.slopes[1].items():

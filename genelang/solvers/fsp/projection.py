@@ -72,6 +72,7 @@ class Projection:
         draws: dict[tuple[tuple[int, bool], ...], int] = {(): 0}
         moves = {((0,) * axes, (0,) * axes): 0}
         entries = []
+        columns: dict[tuple[int, tuple[int, ...]], int] = {(0, (1,)): 0}  # the first is 1 at every point
         for r, reaction in enumerate(network.model.reactions):
             needs, change = network.on_axes(dict(reaction.reactants)), network.on_axes(reaction.change)
             targets = [network.axes.index(burst.species) for burst in reaction.bursts]
@@ -79,16 +80,20 @@ class Projection:
             lasts = [int(self.bounds[axis] + 1 + needs[axis]) for axis in targets]
             if math.prod(last + 1 for last in lasts) * max(lasts, default=1) > MOST_TRANSITIONS:
                 raise TooLarge
-            transitions = network.transitions(r)
+            transitions = [(a, b, network.weight_kind(r, a)) for a, b in network.transitions(r)]
             for sizes in product(*(range(last + 1) for last in lasts)):
                 step = change.tolist()
                 for axis, size in zip(targets, sizes, strict=True):
                     step[axis] += size
                 draw = draws.setdefault(tuple((k, k == last) for k, last in zip(sizes, lasts, strict=True)), len(draws))
                 move = moves.setdefault((tuple(step), tuple(needs.tolist())), len(moves)) if any(step) else 0
-                entries += [(draw, a, b, move, r) for a, b in transitions if move or a != b]
-        table = np.array(sorted(entries), np.int32).reshape(-1, 5)
-        self.draw, self.leaves, self.enters, self.move, self.reaction = np.ascontiguousarray(table.T)
+                for a, b, kind in transitions:
+                    if move or a != b:
+                        own = (*kind, -1, draw) if len(kind) == 2 else kind
+                        entries.append((draw, a, b, move, r, columns.setdefault((move, own), len(columns))))
+        self.columns = len(columns)
+        table = np.array(sorted(entries), np.int32).reshape(-1, 6)
+        self.draw, self.leaves, self.enters, self.move, self.reaction, self.column = np.ascontiguousarray(table.T)
         self.changes, self.needs = (
             np.array(part, np.int64).reshape(len(moves), axes) for part in zip(*moves, strict=True)
         )
@@ -133,9 +138,13 @@ class Projection:
         self.exit = np.concatenate(exits)
         # A move that can never stay in the box has no direction of its own.
         directions[1:][directions[1:] == 0] = 1
-        entries = tuple(zip(self.leaves.tolist(), self.enters.tolist(), self.move.tolist(), strict=True))
+        entries = tuple(
+            zip(self.leaves.tolist(), self.enters.tolist(), self.move.tolist(), self.column.tolist(), strict=True)
+        )
         chain = bool(chain) and max(self.reach) <= 1
-        self.pattern = Pattern(self.block, entries, tuple(directions.tolist()), chain, self.network.timed_weights)
+        self.pattern = Pattern(
+            self.block, entries, self.columns, tuple(directions.tolist()), chain, self.network.timed_weights
+        )
         plain = [self.network.on_axes(reaction.change) for reaction in self.network.model.reactions]
         self.rim = (
             np.minimum(self.counts.max(axis=0), self.bounds) + 1.0 - np.max([np.ones_like(self.bounds), *plain], axis=0)

@@ -26,7 +26,7 @@ class Rows:
         self, measurement: Measurement, values: Values, observed: Mapping[str, np.ndarray], times: np.ndarray,
         clock: np.ndarray, numbers: Mapping[str, np.ndarray],
     ) -> None:  # fmt: skip
-        self.count = count = len(times)
+        self.times, self.count = times, (count := len(times))
         blank = np.array([np.nan if channel.name else 1.0 for channel in measurement.channels])
         readings = np.tile(blank, (count, 1))
         for i, channel in enumerate(measurement.channels):

@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     found: np.ndarray
     wide: np.ndarray
     unit: np.ndarray  # what each column of `wide` is to be divided by; empty without derivatives
-    leak: float  # in all, by the last time
+    leaks: np.ndarray  # [time, axis]
 
 
 def _rung(bound: float, above: int = 0) -> int:
@@ -52,11 +52,11 @@ class Solver:
         self.least = [(least or {}).get(name, 0) for name in network.axes]
         usual = 16 if len(network.axes) < 3 else 6
         self.bounds = tuple(
-            network.copies.get(name, 0) or _rung(max(usual, n + 4))
+            network.copies.get(name, 0) or _rung(usual + n * (1.6 if network.stationary else 1.1))
             for name, n in zip(network.axes, self.least, strict=True)
         )
         self._served = 0  # the states of the last projection that served
-        self._calm, self._patience = 0, 0
+        self._calm, self._patience, self._shrunk = 0, 0, False  # solves since a look at shrinking, and until one
         self._last: tuple[object, Projection, Projection] | None = None
 
     def copy(self) -> Solver:
@@ -66,11 +66,16 @@ class Solver:
         """With `rough`, the projection grows only so far, and what leaks beyond that is lost."""
         origin, network = self.course.origin(parameters), self.course.network
         # A mode can hide behind a deep valley, where feedback holds it.
-        steady_leak = min(
-            demand.leak, 1.0 if rough or not network.feedback else 1e-40 if len(network.axes) == 1 else 1e-13
+        hidden = (
+            1.0
+            if rough or not network.feedback or not network.model.start.steady
+            else 1e-40
+            if len(network.axes) == 1
+            else 1e-13
         )
+        steady_leak, climbs = min(demand.limits[0, 1], hidden), [0] * len(self.bounds)
         run, bounds, piloted = Run(parameters, origin, demand, steady_leak), self.bounds, rough
-        for attempt in range(1000):
+        while True:
             try:
                 bounds = self._holding(origin, bounds)
                 projection, stem = self._projections(origin, bounds)
@@ -81,26 +86,32 @@ class Solver:
                 break
             except TooLarge:
                 raise too_large(network, bounds) from None
-            except Leaks as leaks:
-                climb = min(2 + 2 * attempt, 8 if len(bounds) == 1 else 5)
-                growing = leaks.leak >= 0.1 * leaks.leak.max()
+            except Leaks as lost:
+                fastest = 8 if len(bounds) == 1 else 3
+                growing = np.flatnonzero(~(lost.leak < 0.1 * lost.leak.max())).tolist()
+                climbs = [min(climb + 2, fastest) if axis in growing else climb for axis, climb in enumerate(climbs)]
                 wider = tuple(
-                    _rung(bound, climb) if grows else bound for bound, grows in zip(bounds, growing, strict=True)
+                    _rung(bound, climbs[axis]) if axis in growing else bound for axis, bound in enumerate(bounds)
                 )
+                # What was just given up may be needed again, so the next look at shrinking waits longer.
+                self._patience = min(2 * self._patience + 3, 31) if self._shrunk else 0
                 if rough and self._is_costly(projection, wider):
-                    if leaks.steady and (run.steady_leak > 1e-3 or self.course.stationary):
+                    if lost.steady and (run.steady_leak > 1e-3 or self.course.stationary):
                         raise too_large(network, wider) from None
-                    run = run._replace(demand=demand._replace(leak=np.inf), steady_leak=1e-2)
+                    run = run._replace(demand=demand._replace(limits=demand.limits * [1, np.inf]), steady_leak=1e-2)
                     continue
                 if not piloted and projection.states > _PILOT_FROM:
-                    wider, piloted = self._piloted(origin, parameters, wider, leaks.steady), True
+                    wider, piloted = self._piloted(origin, parameters, wider, lost.steady), True
                 bounds = wider
         self.bounds, self._served = (
             bounds,
             max(self._served, projection.states) if run.demand is demand else self._served,
         )
-        self._consider_shrinking(space, trunk, found[-1, 2 * classes.count :], steady_leak)
-        return Outcome(classes, found, wide, space.unit.copy(), sum(space.leak.tolist()))
+        leaks = found[:, 2 * classes.count :]
+        self._calm, self._shrunk = self._calm + 1, False
+        if self._calm > self._patience:
+            self._shrink(space, trunk, leaks, np.minimum(demand.limits[:, 1], hidden))
+        return Outcome(classes, found, wide, space.unit.copy(), leaks)
 
     def widen(self, names: set[str]) -> bool:
         """Doubles the least bounds of those of these species that reach their bounds, if there are any."""
@@ -147,11 +158,9 @@ class Solver:
             raise error
         return tuple(bound if bound >= peak else _rung(peak) for bound, peak in zip(bounds, peaks, strict=True))
 
-    def _consider_shrinking(self, space: Workspace, trunk: Workspace, leak: np.ndarray, allowed: float) -> None:
+    def _shrink(self, space: Workspace, trunk: Workspace, leaks: np.ndarray, allowed: np.ndarray) -> None:
         """The leak is taken to be in proportion to the most probability that a count has had."""
-        self._calm += 1
-        if self._calm <= self._patience:
-            return
+        used = (leaks / allowed[:, None]).max(axis=0) * len(self.bounds)
         smaller = list(self.bounds)
         for axis, bound in enumerate(self.bounds):
             if self.course.network.axes[axis] in self.course.network.copies:
@@ -160,11 +169,16 @@ class Solver:
             for part in {space, trunk}:
                 peaks = part.peak[: part.projection.states].reshape(-1, part.projection.block).sum(axis=1)
                 profile = np.maximum(profile, np.bincount(part.projection.counts[:, axis], peaks, bound + 1))
-            per_probability = leak[axis] / profile[-1] if leak[axis] > 0 and profile[-1] > 0 else 1e3 * bound
-            needed = np.flatnonzero(profile * per_probability > 0.03 * allowed / len(leak)).max(initial=0) + 1
+            per_probability = (
+                used[axis] / profile[-1] if used[axis] > 0 and profile[-1] > 0 else 1e3 * bound / allowed[0]
+            )
+            needed = np.flatnonzero(profile * per_probability > 0.1).max(initial=0) + 1
             smaller[axis] = min(bound, _rung(max(needed, self.least[axis])))
-        self._calm, self._patience = 0, 0 if tuple(smaller) != self.bounds else min(2 * self._patience + 1, 31)
-        self.bounds = tuple(smaller)
+        self._calm, self._patience = (
+            0,
+            self._patience // 2 if tuple(smaller) != self.bounds else min(2 * self._patience + 1, 31),
+        )
+        self.bounds, self._shrunk = tuple(smaller), tuple(smaller) != self.bounds
 
 
 def _shared(origin: Origin, bounds: tuple[int, ...]) -> Projection:

@@ -38,16 +38,16 @@ def solve_fsp(model: CheckedModel, values: Values, times: np.ndarray, accuracy: 
         genes = found[:, : classes.count].reshape(len(times), -1, classes.genes).sum(axis=1) @ np.array(network.genes)
         copies = {state: gene.copies for gene in model.genes for state in gene.states}
         occupancy |= {name: genes[:, i] / copies[name] for i, name in enumerate(network.gene_names)}
-        truncation = np.maximum(truncation, found[:, 2 * classes.count :].sum(axis=1))
+        truncation = np.maximum(truncation, outcome.leaks[order].sum(axis=1))
     return Solution("fsp", times, observables, occupancy, truncation)
 
 
 def solve_accurately(solver: Solver, parameters: np.ndarray, accuracy: float, derivatives: bool = False) -> Outcome:
     """Tightens the steps until the global error, before it is corrected for, is within `accuracy`."""
-    demand = Demand(bulk=0.1 * accuracy, tail=np.inf, floor=1e-12, leak=TRUNCATION)
+    demand = Demand(bulk=0.25 * accuracy, tail=np.inf, limits=np.array([[1e-12, TRUNCATION]]))
     if solver.measurement.conditional:
         # The recorded cells may be a small share of all.
-        demand = demand._replace(tail=100 * accuracy, floor=1e-14, leak=1e-16)
+        demand = demand._replace(tail=100 * accuracy, limits=np.array([[1e-14, 1e-16]]))
     for _ in range(6):
         outcome = solver.solve(parameters, demand, derivatives)
         count = outcome.classes.count
@@ -61,7 +61,9 @@ def solve_accurately(solver: Solver, parameters: np.ndarray, accuracy: float, de
 def _observables(
     part: Compiled, values: Values, order: np.ndarray, times: np.ndarray, outcome: Outcome, parameters: np.ndarray
 ) -> dict[str, Observable]:
-    distributions, found = Distributions(part.with_genes, values, order, times), {}
+    found = {}
+    key = (tuple(values[name] for name in sorted(values) if name not in part.parameters), times.tobytes())
+    distributions = part.distributions.get(key, lambda: Distributions(part.with_genes, values, order, times))
     for i, channel in enumerate(part.with_genes.channels):
         if channel.name is None:
             continue

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.kernels.fsp.integrate import advance
 from genelang.kernels.fsp.steady import connected, stationary
-from genelang.kernels.fsp.system import BULK, CORRECT, FROZEN, LEAK, Status
+from genelang.kernels.fsp.system import BULK, CORRECT, FLOOR, FROZEN, Status
 from genelang.model.checked import Values
 from genelang.solvers.fsp.faults import Leaks, bad_rate, several_fates, stalled
 from genelang.solvers.fsp.workspace import Workspace
 
 
-def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values: Values) -> None:
+def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values: Callable[[], Values]) -> None:
     """Replaces the distribution that `restart` has set. `allowed` is the probability that may lie outside."""
     projection = space.projection
     address = space.direct_address
@@ -22,7 +24,7 @@ def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
         return
     status, mode, pattern = stationary(address, t, slots)
     if status == Status.BAD_RATE:
-        raise bad_rate(space, values, t)
+        raise bad_rate(space, values(), t)
     if status == Status.STALLED:
         raise stalled(projection.network, t)
     # Which states are transient depends only on which rates are zero.
@@ -39,7 +41,12 @@ def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
         # On the way to the closed set, the process may have been turned back at the edge of the box.
         point, entry, axis = projection.exit.T
         state = point * projection.block + projection.leaves[entry]
-        turned = space.guess[state] * transient[state] * space.rates[entry, 0] * space.weights[0, point, entry]
+        turned = (
+            space.guess[state]
+            * transient[state]
+            * space.rates[entry, 0]
+            * space.weights[0, point, projection.column[entry]]
+        )
         space.leak += np.bincount(axis, turned, len(space.leak))
         space.history[0, transient] = 0.0
     if sum(space.leak.tolist()) > allowed:
@@ -48,10 +55,11 @@ def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
         raise several_fates(projection.network)
 
 
-def _relax(space: Workspace, slots: np.ndarray, t: float, allowed: float, values: Values) -> None:
+def _relax(space: Workspace, slots: np.ndarray, t: float, allowed: float, values: Callable[[], Values]) -> None:
     """For a projection too large to eliminate: waits, with time frozen, until ever longer waits change nothing."""
     network, control = space.projection.network, space.control.copy()
-    space.control[[BULK, CORRECT, FROZEN, LEAK]] = min(control[BULK], 1e-6), False, True, np.inf
+    space.control[[BULK, CORRECT, FROZEN]] = min(control[BULK], 1e-6), False, True
+    limits = np.array([[control[FLOOR], np.inf]])
     nothing, shifts = np.empty(0), np.zeros((1, len(network.model.parameters)))
     wait, quiet = 1.0, 0
     for _ in range(60):
@@ -64,11 +72,12 @@ def _relax(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
             shifts,
             nothing,
             nothing,
+            limits,
             np.empty((0, 0)),
             np.empty((0, 0, 0)),
         )
         if status != Status.DONE:
-            raise bad_rate(space, values, t) if status == Status.BAD_RATE else stalled(network, t)
+            raise bad_rate(space, values(), t) if status == Status.BAD_RATE else stalled(network, t)
         p, slopes = space.history[space.head], space.sensitivities[space.head]
         if p.sum() < 0.5:
             raise Leaks(space.leak, steady=True)
@@ -76,7 +85,7 @@ def _relax(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
         p /= p.sum()
         slopes -= p[:, None] * slopes.sum(axis=1, keepdims=True)
         counts = np.repeat(space.projection.counts, space.projection.block, axis=0)
-        on_rim = (counts >= space.projection.rim) & (space.leak > 0)
+        on_rim = (counts >= space.projection.rim) & (space.leak != 0)
         space.leak[:] = np.abs(p[: len(counts)]) @ (on_rim * (1 + counts))
         if space.leak.sum() > allowed:
             raise Leaks(space.leak, steady=True)

@@ -45,7 +45,7 @@ class Workspace:
         parameters = len(network.model.parameters)
         self.groups = groups = -(-parameters // 8) if derivatives else 0
         self.size = size = -(-(projection.states + projection.block) // 8) * 8
-        table = (projection.points + 1) * entries
+        table = (projection.points + 1) * projection.columns
         if 8 * (size * (40 + 128 * groups) + table * (LANES if network.timed_weights else 1)) > MOST_BYTES:
             raise TooLarge
         self.owner: object = None  # whose constants the weights were tabulated with
@@ -55,10 +55,10 @@ class Workspace:
         self.guess, rhs = aligned(2, size * max(1, 8 * groups))
         self.peak, drain, scale = aligned(3, size)
         self.marks = np.zeros(FLAWED + LANES, np.int32)
-        self.control, self.clock = np.zeros(8), np.zeros(1)
+        self.control, self.clock = np.zeros(7), np.zeros(1)
         self.unit, self.leak = np.ones(parameters if derivatives else 0), np.zeros(len(network.axes))
         self.rates = aligned(entries, LANES)
-        self.weights = np.zeros((LANES if network.timed_weights else 1, projection.points + 1, entries))
+        self.weights = np.zeros((LANES if network.timed_weights else 1, projection.points + 1, projection.columns))
         variants, reactions = len(projection.variant_counts), len(network.model.reactions)
         self._variant = projection.draw * projection.block + projection.leaves
         own = (
@@ -67,6 +67,8 @@ class Workspace:
             "leaves",
             "enters",
             "move",
+            "column",
+            "columns",
             "target",
             "source",
             "exit",
@@ -161,7 +163,7 @@ class Workspace:
             own = functions(kernel_module("fsp.banded"), "factor", "solve")
             own |= {"below": below, "above": above, "steady_steps": not projection.network.timed}
             own |= {
-                "factors": np.empty(self.size * (below + above + 1)),
+                "factors": np.empty(self.size * (below + above + 4)),
                 "scratch": np.zeros(self.size + len(projection.move) + 2),
             }
         elif solver == "pointwise":
