@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from genelang.diagnostics import AccuracyError, Diagnostic
-from genelang.inference.climb import Climb, polish
-from genelang.inference.objective import Objective
+from genelang.inference.climb import Climb, climb, polish, tether
+from genelang.inference.objective import ACCURACY, Objective
 from genelang.inference.parallel import parallel_map
 from genelang.inference.scouts import ALIKE, MARGIN, Scouts
 
@@ -70,7 +70,7 @@ def _finals(objective: Objective, places: list[list[Climb]]) -> list[tuple[Climb
     def finish(place: list[Climb]) -> tuple[Climb, int] | None:
         own = objective.copy()
         point = own(place[0].point.z)
-        return (polish(own, Climb.at(point)), len(place)) if point else None
+        return (_sound(objective, polish(own, Climb.at(point)), place[0]), len(place)) if point else None
 
     finals: list[tuple[Climb, int]] = []
     for first in range(0, min(len(places), 3 * _FINALISTS), _FINALISTS):
@@ -80,3 +80,15 @@ def _finals(objective: Objective, places: list[list[Climb]]) -> list[tuple[Climb
         batch = [place for place in places[first : first + _FINALISTS] if place[0].point.value > leader - MARGIN]
         finals += filter(None, parallel_map(finish, batch))
     return finals
+
+
+def _sound(objective: Objective, top: Climb, rough: Climb) -> Climb:
+    """The top, unless it has run along a ridge to where the solver's error shows: then a point nearer the start."""
+    found = top
+    for stiffness in (1e-3, 1e-2, None):
+        if objective.error(found.point.z) <= ACCURACY:
+            return found
+        own = objective.copy()
+        if stiffness and (point := own(rough.point.z)):
+            found = climb(own, Climb.at(point), 1e-4, 100, tether(point.z, stiffness))
+    return top

@@ -13,6 +13,8 @@ from genelang.inference.transform import SearchScale
 from genelang.likelihood.prior import Prior
 from genelang.likelihood.total import Likelihood
 
+ACCURACY = 0.05  # of a reported log-likelihood
+
 
 class Point(NamedTuple):
     z: np.ndarray
@@ -60,6 +62,13 @@ class Objective:
         if not math.isfinite(value + gradient @ information @ gradient):
             return None
         return Point(z, value, gradient, information)
+
+    def error(self, z: np.ndarray) -> float:
+        """The solver's error, measured against a tighter solve."""
+        try:
+            return self.copy().likelihood.verify(self.scale.own(z)).error_bound
+        except GenelangError:
+            return math.inf
 
     def value(self, z: np.ndarray) -> float:
         """−inf where the model fails."""

@@ -28,25 +28,25 @@ class Scouts:
 
     def explore(self, starts: int | None, done: Callable[[int, int], None] | None) -> None:
         """Without a number of starts, it goes on for as long as more optima are to be expected, up to a limit."""
-        n = len(self.centre)
-        usual = starts or min(8 * n, 160)
-        self.found, self.tried = [*filter(None, [self.scout(0)])], 1  # here, which loads the kernels for the workers
+        n = min(max(len(self.centre), 4), 20)
+        self.objective.copy(rough=True)(self.centre)  # loads the kernels here, for all workers
 
         def tell(total: int, finished: int, _: int) -> None:
             if done:
                 done(self.tried + finished, total)
 
-        while self.tried < (starts or 1.5 * usual):
-            last = min(self.tried + max(6, n + n % 2), starts or math.inf)
-            climbs = parallel_map(self.scout, range(self.tried, int(last)), partial(tell, max(usual, int(last))))
+        goal = max(8, n + n % 2)
+        while True:
+            goal = min(goal, starts or goal)
+            climbs = parallel_map(self.scout, range(self.tried, goal), partial(tell, starts or max(goal, 4 * n)))
             self.found = sorted([*self.found, *filter(None, climbs)], key=lambda one: -one.point.value)
-            self.tried = int(last)
-            basins = self.basins()
-            # By the rule of Boender and Rinnooy Kan (1987), less than half an optimum is then left to find.
-            complete = len(self.found) >= 2 * len(basins) ** 2 + 3 * len(basins) + 2
-            needed = 2 if self.tried >= usual else 5 if self.tried >= usual / 2 else math.inf
-            if not starts and (complete or (len(basins[0]) if basins else 2) >= needed):
+            self.tried, basins = goal, self.basins()
+            # By the rule of Boender and Rinnooy Kan (1987), less than half an optimum is left after so many more.
+            wanted = 2 * len(basins) ** 2 + 3 * len(basins) + 2 - len(self.found)
+            needed = 0 if goal >= 12 * n else 2 if goal >= 8 * n else 5 if goal >= 4 * n else math.inf
+            if goal == starts or (not starts and (wanted <= 0 or len(basins[0] if basins else ()) >= needed)):
                 return
+            goal += max(8, min(4 * n if starts else wanted, 4 * n - goal % (4 * n)))
 
     def scout(self, index: int) -> Climb | None:
         """None if the model fails wherever it tries to start."""
@@ -58,7 +58,7 @@ class Scouts:
         else:
             return None
         best, found = self.found[0].point.value if self.found else -math.inf, Climb.at(point)
-        for _ in range(12):
+        for _ in range(12 if self.found or not index else 7):
             before, found = found.point.value, climb(own, found, 0.03, _LEG, self.pull)
             if found.ended or found.point.value + 6 * (found.point.value - before) < best - MARGIN:
                 break
@@ -68,7 +68,7 @@ class Scouts:
         """Scattered about the centre. After the first round, every other one keeps half of a good optimum."""
         n, basins = len(self.centre), self.basins()
         noise = reach * random.normal(size=n)
-        if self.tried <= 1 or index % 2 or not basins:
+        if index % 2 or not basins:
             return self.centre + noise * (1 + index // 2 % 2) * (index > 0)
         elite = basins[min(random.geometric(0.4), len(basins)) - 1][0].point
         return np.where(random.permutation(n) < n / 2, self.centre + 2 * noise, elite.z)

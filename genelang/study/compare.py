@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from genelang.diagnostics import Diagnostic, InputError
+from genelang.inference.objective import ACCURACY
 from genelang.inference.parallel import cores
 from genelang.likelihood.space import ParameterSpace
 from genelang.model.checked import CheckedModel
 from genelang.study import compare_tasks as tasks
 from genelang.study.cluster import distribute
 from genelang.study.comparison import Comparison, Rival
-from genelang.study.estimate import ACCURACY
 from genelang.study.fit import check_fittable
 from genelang.study.nesting import known_values
 from genelang.study.result import Finding, Progress, silent

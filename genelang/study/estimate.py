@@ -9,7 +9,7 @@ import numpy as np
 
 from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.inference.multistart import Optima, search
-from genelang.inference.objective import Objective
+from genelang.inference.objective import ACCURACY, Objective
 from genelang.inference.parallel import use_cores
 from genelang.inference.profile import BETTER
 from genelang.likelihood.total import Likelihood
@@ -17,8 +17,6 @@ from genelang.study.derived import Derived
 from genelang.study.intervals import Intervals, values_at
 from genelang.study.result import Estimate, Finding, Profile, Progress, ReplicateFit, Search, silent
 from genelang.study.unidentified import unidentified
-
-ACCURACY = 0.05
 
 
 @dataclass(frozen=True, eq=False)

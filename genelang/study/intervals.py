@@ -9,7 +9,7 @@ import numpy as np
 
 from genelang.inference.climb import Climb, climb, polish, tether
 from genelang.inference.multistart import Optima
-from genelang.inference.objective import Objective
+from genelang.inference.objective import ACCURACY, Objective
 from genelang.inference.parallel import parallel_map
 from genelang.inference.profile import BETTER
 from genelang.inference.quantity import Quantity, parameter
@@ -47,7 +47,7 @@ class Intervals:
                 # Rounding can lift a point far out on a ridge. A true gain survives being drawn in and climbed again.
                 own, top = objective.copy(), optima.best.point
                 found = polish(own, climb(own, Climb.at(better.point), 2e-3, 40, tether(top.z, 3e-3)))
-                gained = found.point.value > top.value + BETTER / 2
+                gained = found.point.value > top.value + BETTER / 2 and own.error(found.point.z) <= ACCURACY
                 optima, restarts = (optima.improved(found), restarts - 1) if gained else (optima, 0)
         self.optima = optima
         self.ends = dict(zip(self.quantities, ends, strict=True))

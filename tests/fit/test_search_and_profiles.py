@@ -126,6 +126,20 @@ def test_an_end_that_another_parameters_range_sets_is_said_to_be(squares):
     assert "given the range declared for p; they set no limit on p. Of these, only p * k is" in found.findings[0].text
 
 
+def test_an_optimum_is_never_an_artefact_of_the_solver(squares):
+    likelihood = squares("param k = 1", lambda k: [3 / np.sqrt(k)])
+    exact = likelihood.evaluate
+
+    def flawed(x, derivatives=False, rough=False):
+        error = min(1e-5 * x[0], 1.0)
+        return exact(x)._replace(log_likelihood=exact(x).log_likelihood + error, error_bound=error)
+
+    likelihood.evaluate = likelihood.verify = flawed
+    found = estimate(likelihood)
+    assert found.log_likelihood == pytest.approx(0, abs=0.05)
+    assert ends(found.parameters["k"]) == (pytest.approx(9 / Z**2, rel=0.03), None)
+
+
 def test_an_optimum_found_once_is_said_to_be(squares):
     likelihood = squares("param a = 1", lambda a: [log(a / 3)])
     assert kinds(estimate(likelihood, starts=1)) == ["not_converged"]
