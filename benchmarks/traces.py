@@ -138,7 +138,7 @@ def growth() -> Iterator[tuple[str, float, float, float]]:
     """For each size: the seconds for a likelihood and for one with its gradient, and the peak megabytes of both."""
     for name, model in (("reporter_b", REPORTER), ("oscillator", OSCILLATOR)):
         for cells, frames in ((100, 101), (1000, 101), (100, 1001)):
-            table = wide(simulate(model, 10, frames).repeat(cells // 10, axis=0))
+            table = wide(simulate(model, cells, frames))
             model.likelihood(table[:5]).with_gradient(model.likelihood(table[:5]).initial)  # compiles
             tracemalloc.start()
             likelihood = model.likelihood(table)

@@ -37,7 +37,7 @@ def spectrum_figure(spectrum: Spectrum) -> Figure:
             power.set(xlabel=across, ylabel=f"Power of {name}")
             filtered.set(xlabel=across, ylabel="Relative extrinsic power" if noisy else "Relative power")
         caption = (
-            "Stationary fluctuations under the LNA, without measurement noise. On the right is the power in each hidden "
+            "Stationary fluctuations under the LNA, without measurement noise. On the right, the power in each hidden "
             "variable, relative to that at the lowest frequency: each step of expression filters out more fast noise."
         )
         by_lags, by_frequency = spectrum.tables()

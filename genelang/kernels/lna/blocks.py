@@ -29,14 +29,13 @@ def combine(out: Memory, first: Memory, factor: float, second: Memory, count: in
 @routine
 def times(s: System, out: Memory, a: Memory, b: Memory, rows: int, planes: int) -> None:
     """out = a · b, for parts of blocks."""
-    call(s.product, out, out, a, b, 0, s.size, s.width, 1, rows, planes)
+    call(s.product, out, a, b, s.size, rows, planes)
 
 
 @routine
 def sandwich(s: System, out: Memory, base: Memory, middle: Memory, g: Memory, planes: int) -> None:
     """out = base + gᵀ · middle · g, for parts of blocks. `out` may be `base` or `middle`."""
-    times(s, s.half, middle, g, s.n, planes)
-    call(s.product, out, base, g, s.half, 1, s.size, 1, s.width, s.n, planes)
+    call(s.sandwich, out, base, middle, g, planes)
 
 
 @routine

@@ -32,7 +32,7 @@ def _norm(s: System) -> float:
 @routine
 def _series(s: System, y: Memory, h: float) -> None:
     """y = (∫F f, F − I, Q) at the short time h."""
-    count = s.planes * s.size
+    count = s.extent
     term, change = s.stages, pointer(s.stages, count)
     combine(term, s.zeros, h, s.drift, count)
     copy(y, term, count)
@@ -52,7 +52,7 @@ def _add_identity(s: System, y: Memory) -> None:
 @routine
 def _double(s: System, y: Memory) -> None:
     """Leaves the change in the second stage."""
-    count, q = s.planes * s.size, (1 + s.n) * s.width
+    count, q = s.extent, (1 + s.n) * s.width
     full, change = s.stages, pointer(s.stages, count)
     copy(full, y, count)
     _add_identity(s, full)
@@ -73,7 +73,7 @@ def relax(s: System, y: Memory, span: float) -> bool:
     while norm * h > 1.001 * _SHORT:
         h, doublings = h / 2, doublings + 1
     _series(s, y, h)
-    change, largest = pointer(s.stages, s.planes * s.size), s.weights
+    change, largest = pointer(s.stages, s.extent), s.weights
     copy(largest, s.zeros, s.size)
     settled = span < np.inf
     for _ in range(doublings):
@@ -106,7 +106,7 @@ def settle(system: int, field: int, t: float, linear: bool, point: np.ndarray) -
     """
     s, moments = open_system(system), pointer(point, 0)
     here, limit, last = s.jump, s.trial, False
-    copy(here, moments, s.planes * s.size)
+    copy(here, moments, s.extent)
     for turn in range(80):
         if express_block(s, field, t, here, s.drift) == VIOLATED:
             return VIOLATED if linear or turn == 0 else FAR
@@ -117,12 +117,12 @@ def settle(system: int, field: int, t: float, linear: bool, point: np.ndarray) -
             distance += abs(limit[i]) / (abs(here[i]) + (1e-3 if turn == 0 else 1e-9))
         if not (distance <= _NEAR or linear or turn > 0):
             return FAR
-        for at in range(0, s.planes * s.size, s.size):
+        for at in range(0, s.extent, s.size):
             combine(pointer(here, at), pointer(here, at), 1.0, pointer(limit, at), s.width)
         if last:
             q = (1 + s.n) * s.width
             sandwich(s, pointer(here, q), pointer(limit, q), pointer(here, q), pointer(limit, s.width), s.planes)
-            copy(moments, here, s.planes * s.size)
+            copy(moments, here, s.extent)
             return DONE
         last = linear or distance <= 1e-6
     return FAR
@@ -133,4 +133,4 @@ def hold(system: int, gaps: np.ndarray, legs: np.ndarray) -> None:
     """The transition over each gap, at the steady state that `settle` has just found."""
     s = open_system(system)
     for k in range(len(gaps)):
-        relax(s, pointer(legs, k * s.planes * s.size), gaps[k])
+        relax(s, pointer(legs, k * s.extent), gaps[k])

@@ -5,10 +5,8 @@ import math
 import numpy as np
 
 from genelang.kernels.compact import routine
-from genelang.kernels.jit import pointer
-from genelang.kernels.lanes import eights
+from genelang.kernels.jit import call, pointer
 from genelang.kernels.lna.blocks import Memory, System
-from genelang.kernels.lna.layout import LANES
 from genelang.kernels.lna.slope import slope, squared_error, weigh
 
 # The eleven later stages, the solution, and its differences from solutions of orders 5 and 3.
@@ -37,27 +35,12 @@ _ROWS = [
      -0.1521609496625161, 0.20136540080403034, 0.02265179219836082],
 ]  # fmt: skip
 _NODES = np.array([sum(row) for row in _ROWS[:10]] + [1.0])
-
-# The weights that are not zero, in fours. Row r has the fours from _FIRST[r] up to _FIRST[r + 1].
-_TERMS = [[(stage, weight) for stage, weight in enumerate(row) if weight] for row in _ROWS]
-_TERMS = [terms + [(0, 0.0)] * (-len(terms) % 4) for terms in _TERMS]
-_FIRST = np.cumsum([0] + [len(terms) // 4 for terms in _TERMS])
-_STAGE = np.array([stage for terms in _TERMS for stage, _ in terms])
-_WEIGHT = np.array([weight for terms in _TERMS for _, weight in terms])
+_TABLE = np.array([row + [0] * (12 - len(row)) for row in _ROWS])
 
 
 @routine
 def _mix(s: System, out: Memory, base: Memory, h: float, row: int) -> None:
-    """out = base + h Σ weight · stage."""
-    target, offset = eights(out), eights(base)
-    for four in range(pointer(_FIRST, row)[0], pointer(_FIRST, row)[1]):
-        stage, weight = pointer(_STAGE, 4 * four), pointer(_WEIGHT, 4 * four)
-        a, b = eights(pointer(s.stages, stage[0] * s.extent)), eights(pointer(s.stages, stage[1] * s.extent))
-        c, d = eights(pointer(s.stages, stage[2] * s.extent)), eights(pointer(s.stages, stage[3] * s.extent))
-        wa, wb, wc, wd = h * weight[0], h * weight[1], h * weight[2], h * weight[3]
-        for i in range(s.extent // LANES):
-            target[i] = offset[i] + (wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i])
-        offset = target
+    call(s.mix, out, base, s.stages, pointer(_TABLE, 12 * row), min(row + 1, 12), s.planes, h)
 
 
 @routine

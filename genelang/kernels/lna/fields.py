@@ -63,7 +63,7 @@ def at_sites(
     for site in range(len(times)):
         for j in range(slots.shape[1]):
             s.p[j] = x[positions[site, j]] if j < s.parameters and positions[site, j] >= 0 else slots[site, j]
-        moments, plane = pointer(points, point_of[site] * s.planes * s.size), out.shape[2]
+        moments, plane = pointer(points, point_of[site] * s.extent), out.shape[2]
         planes = pointer(plane_of, site * s.parameters)
         express(s, field, times[site], moments, planes, pointer(out, site * s.planes * plane), plane)
         if violated(s, field, times[site], moments):
@@ -73,7 +73,7 @@ def at_sites(
 
 @routine
 def express_block(s: System, field: int, t: float, x: Memory, out: Memory) -> int:
-    for i in range(s.planes * s.size):
+    for i in range(s.extent):
         out[i] = 0.0
     express(s, field, t, x, s.plane_of, out, s.size)
     return VIOLATED if violated(s, field, t, x) else DONE

@@ -71,7 +71,7 @@ def _factor(s: System, h: float, shift: float) -> int:
 def _substep(s: System, y: Memory, rate: Memory, h: float, shift: float, squares: int) -> None:
     """Adds to y the solution of the implicit equations with h · rate on their right."""
     q = (1 + s.n) * s.width
-    for at in range(0, s.planes * s.size, s.size):
+    for at in range(0, s.extent, s.size):
         state, given, change = pointer(y, at), pointer(rate, at), s.jump
         times(s, change, given, pointer(s.powers, _PLAIN * s.size), 1 + s.rows, 1)
         combine(state, state, h, change, (1 + s.rows) * s.width)

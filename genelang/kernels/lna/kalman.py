@@ -29,7 +29,7 @@ from genelang.kernels.lna.layout import (
 @routine
 def _weigh_reading(s: System, covariance: Memory, view: Memory, view_plane: int, u: Memory, variance: Memory) -> None:
     """u = H P, and the innovation's variance S = H P Hᵀ + R. A view is H, then the mean h, then R."""
-    call(s.product, u, u, view, covariance, 0, view_plane, 0, 1, 1, s.planes)
+    call(s.product, u, view, covariance, view_plane, 1, s.planes)
     for q in range(s.planes):
         total = view[q * view_plane + s.n + 1]
         for j in range(s.n):
@@ -47,7 +47,7 @@ def _condition(s: System, covariance: Memory, u: Memory, variance: Memory, gain:
         combine(moved, pointer(u, q * s.size), variance[q], gain, s.width)
         combine(moved, s.zeros, -inverse, moved, s.width)
     vectors, values = s.width // LANES, eights(u)
-    for at in range(0, s.planes * s.size, s.size):
+    for at in range(0, s.extent, s.size):
         target, moved = eights(pointer(covariance, at)), eights(pointer(u, at))
         for i in range(s.n):
             factor, other = gain[at + i], gain[i] if at else 0.0
@@ -104,7 +104,7 @@ def kalman(
     after it and S by plane. With DRAW, `measured` holds standardised innovations, and gets the values they make.
     """
     s = open_system(system)
-    n, planes, count, q_rows = s.n, s.planes, s.planes * s.size, (1 + s.n) * s.width
+    n, planes, count, q_rows = s.n, s.planes, s.extent, (1 + s.n) * s.width
     covariance, u, gain, variance = s.trial, s.stages, pointer(s.stages, count), pointer(s.stages, 2 * count)
     sums, view_plane, total, misfit = pointer(scratch, 0), views.shape[2], 0.0, 0.0
     copy(s.jump, s.zeros, count)  # the leg between two readings of one frame

@@ -27,11 +27,11 @@ SYSTEM = Struct("LnaSystem", {
     "size": INTEGER,  # of one plane of a block
     "planes": INTEGER,
     "rows": INTEGER,  # of F and of Q that are integrated: n, or 0 for the mean alone with time frozen
-    "extent": INTEGER,  # how much of a block is integrated
+    "extent": INTEGER,  # of all planes of a block
     "parameters": INTEGER,
     "plane_of": INDICES,  # [parameter]; 0 where it is fixed
     "field": INTEGER,  # of the right-hand side
-    "product": INTEGER, "motion": INTEGER, "cells": INTEGER,  # the functions of `unrolled`
+    "product": INTEGER, "sandwich": INTEGER, "mix": INTEGER, "motion": INTEGER, "cells": INTEGER,  # see `unrolled`
     "notes": FLOATS,
     "p": FLOATS, "values": FLOATS, "partials": FLOATS,  # what generated code reads and writes
     "spread": FLOATS,  # [variable]: the sd at the start of a leg

@@ -113,7 +113,7 @@ def _enter(s: System, slots: np.ndarray, segment: int) -> None:
 
 @routine
 def _depart(s: System, y: Memory, origin: Memory) -> None:
-    copy(y, s.zeros, s.planes * s.size)
+    copy(y, s.zeros, s.extent)
     for q in range(s.planes):
         copy(pointer(y, q * s.size), pointer(origin, q * s.size), s.width)
     for i in range(s.n):
@@ -128,7 +128,7 @@ def _warm(s: System, y: Memory, minus: Memory) -> None:
     From zero, Q has a transient twice as fast as any other, which would set the step size. C has that behind it,
     yet is small enough that taking F C Fᵀ away at the end loses no digits.
     """
-    count, q = s.planes * s.size, (1 + s.n) * s.width
+    count, q = s.extent, (1 + s.n) * s.width
     last = pointer(y, -count)
     sandwich(s, pointer(y, q), pointer(last, q), pointer(last, q - count), pointer(last, s.width), s.planes)
     for at in range(0, count, s.size):
@@ -148,7 +148,7 @@ def travel(
     interventions: at the sorted `moments`, with the derivatives `moves` [event, plane] and the maps `fields`.
     """
     s = open_system(system)
-    count, moved = s.planes * s.size, pointer(s.stages, 13 * s.planes * s.size)
+    count, moved = s.extent, pointer(s.stages, 13 * s.extent)
     copy(s.drift, s.zeros, count)
     copy(s.weights, s.zeros, count)
     s.notes[FIRST_STEP] = s.notes[STEP] = np.inf

@@ -26,28 +26,76 @@ def _registers(_: Any, count: Any) -> Any:
 
 
 @inlined
-def product_of(
-    n: int, width: int, out: Any, base: Any, a: Any, b: Any, add: int, a_plane: int, down: int, across: int,
-    rows: int, planes: int,
-) -> None:  # fmt: skip
-    """out = a · b, plus `base` if `add`, where a has n columns and a[i, j] lies at i · down + j · across.
+def _add_product(n: int, width: int, rows: int, out: Any, a: Any, down: int, across: int, b: Any) -> None:
+    """out += a · b, where a has n columns and a[i, j] lies at i · down + j · across."""
+    vectors = width // LANES
+    for i in range(rows):
+        for c in range(vectors):
+            total = out[i * vectors + c]
+            for j in range(n):
+                total += a[i * down + j * across] * eights(b)[j * vectors + c]
+            out[i * vectors + c] = total
 
-    The other three are parts of blocks. `out` may be `base`, but not `a` or `b`.
-    """
-    target, offset, right, vectors = eights(out), eights(base), eights(b), width // LANES
+
+@inlined
+def _move(target: Any, source: Any, count: int) -> None:
+    for i in range(count):
+        target[i] = source[i]
+
+
+@inlined
+def _clear(target: Any, count: int) -> None:
+    for i in range(count):
+        target[i] = eight(0.0)
+
+
+@inlined
+def product_of(n: int, width: int, out: Any, a: Any, b: Any, a_plane: int, rows: int, planes: int) -> None:
+    """out = a · b, for parts of blocks; but the planes of a are `a_plane` apart."""
+    size, total = (2 * n + 1) * width, _registers(width // LANES)
     for q in range(planes):
-        first = q * (2 * n + 1) * vectors
         for i in range(rows):
-            left, moved = pointer(a, i * down), pointer(a, q * a_plane + i * down)
-            for c in range(vectors):
-                at = first + i * vectors + c
-                total = offset[at] if add else eight(0.0)
-                for j in range(n):
-                    total += moved[j * across] * right[j * vectors + c]
-                if q:
-                    for j in range(n):
-                        total += left[j * across] * right[first + j * vectors + c]
-                target[at] = total
+            _clear(total, width // LANES)
+            _add_product(n, width, 1, total, pointer(a, q * a_plane + i * width), 0, 1, b)
+            if q:
+                _add_product(n, width, 1, total, pointer(a, i * width), 0, 1, pointer(b, q * size))
+            _move(eights(pointer(out, q * size + i * width)), total, width // LANES)
+
+
+@inlined
+def sandwich_of(n: int, width: int, out: Any, base: Any, middle: Any, g: Any, planes: int) -> None:
+    """out = base + gᵀ · middle · g, for parts of blocks. `out` may be `base` or `middle`."""
+    size, count = (2 * n + 1) * width, n * width // LANES
+    half, moved, total = _registers(count), _registers(count), _registers(count)
+    _clear(half, count)
+    _add_product(n, width, n, half, middle, width, 1, g)
+    for q in range(planes - 1, -1, -1):
+        at = q * size
+        _move(total, eights(pointer(base, at)), count)
+        _add_product(n, width, n, total, pointer(g, at), 1, width, half)
+        if q:
+            _clear(moved, count)
+            _add_product(n, width, n, moved, pointer(middle, at), width, 1, g)
+            _add_product(n, width, n, moved, middle, width, 1, pointer(g, at))
+            _add_product(n, width, n, total, g, 1, width, moved)
+        _move(eights(pointer(out, at)), total, count)
+
+
+@inlined
+def mix_of(
+    n: int, width: int, out: Any, base: Any, stages: Any, weights: Any, terms: int, planes: int, h: float
+) -> None:
+    """out = base + h Σ weights[k] · stages[k], for blocks."""
+    count = (2 * n + 1) * width // LANES
+    total = _registers(count)
+    for q in range(planes):
+        _move(total, pointer(eights(base), q * count), count)
+        for k in range(terms):
+            if weights[k] != 0:
+                stage, weight = pointer(eights(stages), (k * planes + q) * count), h * weights[k]
+                for i in range(count):
+                    total[i] += weight * stage[i]
+        _move(pointer(eights(out), q * count), total, count)
 
 
 @inlined
@@ -93,28 +141,18 @@ def cells_of(
 
 
 @inlined
-def _rates(n: int, width: int, i: int, c: int, y: Any, drift: Any) -> tuple[Any, Any]:
-    """Vector c of row i, in Fᵀ Aᵀ and in Q Aᵀ + A Q."""
-    vectors, g, right, left = width // LANES, eight(0.0), eight(0.0), eight(0.0)
-    for j in range(n):
-        a = eights(drift)[(1 + j) * vectors + c]
-        g += y[(1 + i) * width + j] * a
-        right += y[(1 + n + i) * width + j] * a
-        left += drift[(1 + j) * width + i] * eights(y)[(1 + n + j) * vectors + c]
-    return g, right + left
-
-
-@inlined
 def motion_of(n: int, width: int, out: Any, y: Any, drift: Any, source: Any, planes: int) -> None:
     """The rows F′ = A F and Q′ = A Q + Q Aᵀ + D of a block, with A from `drift` and D from `source`."""
-    vectors, size = width // LANES, (2 * n + 1) * width
-    for at in range(0, planes * size, size):
-        target, diffusion = eights(pointer(out, at)), eights(pointer(source, at))
-        for i in range(n):
-            for c in range(vectors):
-                g, q = _rates(n, width, i, c, pointer(y, at), drift)
-                if at:
-                    moved_g, moved_q = _rates(n, width, i, c, y, pointer(drift, at))
-                    g, q = g + moved_g, q + moved_q
-                target[(1 + i) * vectors + c] = g
-                target[(1 + n + i) * vectors + c] = q + diffusion[(1 + n + i) * vectors + c]
+    size, count = (2 * n + 1) * width, n * width // LANES
+    g, q = _registers(count), _registers(count)
+    for plane in range(planes):
+        at = plane * size + width
+        _clear(g, count)
+        _move(q, eights(pointer(source, at + n * width)), count)
+        for side in range(2 if plane else 1):
+            rows, a = pointer(y, width if side else at), pointer(drift, at if side else width)
+            _add_product(n, width, n, g, rows, width, 1, a)
+            _add_product(n, width, n, q, pointer(rows, n * width), width, 1, a)
+            _add_product(n, width, n, q, a, 1, width, pointer(rows, n * width))
+        _move(eights(pointer(out, at)), g, count)
+        _move(eights(pointer(out, at + n * width)), q, count)

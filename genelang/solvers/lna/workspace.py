@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from genelang.codegen.module import load
+from genelang.codegen.module import Module, load
 from genelang.kernels.lanes import aligned
 from genelang.kernels.lna.layout import BLOCKS, POWERS, STAGES, STATE, SYSTEM
 from genelang.solvers.lna.program import Program
 
-_UNROLLED = """from numba import types
+# Each function of kernels.lna.unrolled, with how many pointers, integers and numbers it takes after n and the width.
+_UNROLLED = {"product": (3, 3, 0), "sandwich": (4, 1, 0), "mix": (4, 2, 1), "motion": (4, 1, 0), "cells": (6, 4, 1)}
+_HEADER = """from numba.core.types import CPointer, float64, intp, void
 
-from genelang.kernels.lna.unrolled import cells_of, motion_of, product_of
+from genelang.kernels.lna.unrolled import cells_of, mix_of, motion_of, product_of, sandwich_of
 
-memory, count = types.CPointer(types.float64), types.intp
-SIGNATURES = dict(
-    product=types.void(*[memory] * 4, *[count] * 6),
-    motion=types.void(*[memory] * 4, count),
-    cells=types.void(*[memory] * 6, *[count] * 4, types.float64),
-)
-
-
-def product(out, base, a, b, add, a_plane, down, across, rows, planes):
-    product_of({n}, {width}, out, base, a, b, add, a_plane, down, across, rows, planes)
-
-
-def motion(out, y, drift, source, planes):
-    motion_of({n}, {width}, out, y, drift, source, planes)
-
-
-def cells(state, g, view, gain, y, excess, view_plane, apart, vectors, planes, draw):
-    cells_of({n}, {width}, state, g, view, gain, y, excess, view_plane, apart, vectors, planes, draw)
+SIGNATURES = {}
 """
+_ENTRY = """
+SIGNATURES["{name}"] = void(*[CPointer(float64)] * {0}, *[intp] * {1}, *[float64] * {2})
+def {name}({arguments}):
+    {name}_of({n}, {width}, {arguments})
+"""
+
+
+@cache
+def _unrolled(n: int, width: int) -> Module:
+    entries = [
+        _ENTRY.format(*kinds, name=name, n=n, width=width, arguments=", ".join(f"a{i}" for i in range(sum(kinds))))
+        for name, kinds in _UNROLLED.items()
+    ]
+    return load(_HEADER + "".join(entries))
 
 
 class Workspace:
@@ -51,7 +50,7 @@ class Workspace:
         self.fields = [field.address(derivatives) for field in program.fields]
         self.notes, self.p = np.zeros(STATE + program.n), np.zeros(max(program.dynamics.size, program.seen.size))
         self.parameters = self.p[:parameters]
-        unrolled = load(_UNROLLED.format(n=program.n, width=program.width))
+        unrolled = _unrolled(program.n, program.width)
         self._shape = (planes, 2 * program.n + 1, program.width)
         self._parts: dict[str, int | np.ndarray] = {
             "n": program.n,
@@ -59,11 +58,11 @@ class Workspace:
             "size": program.size,
             "planes": planes,
             "rows": 0 if mean_only else program.n,
-            "extent": program.width if mean_only else planes * program.size,
+            "extent": planes * program.size,
             "parameters": parameters,
             "plane_of": self.plane_of,
             "field": self.fields[program.motion.number],
-            **{name: unrolled.address(name) for name in ("product", "motion", "cells")},
+            **{name: unrolled.address(name) for name in _UNROLLED},
             "notes": self.notes,
             "p": self.p,
             "values": np.zeros(max(len(field.outputs) for field in program.fields)),
