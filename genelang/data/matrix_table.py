@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ def _matrix(
         genes.append(gene or f"row {number}")
         indices.append(np.flatnonzero(counts).astype(np.int32))
         data.append(counts[indices[-1]])
-    if len(set(genes)) < len(genes) and all(map(is_number, genes)):
+    if len(set(genes)) < len(genes) and sum(map(is_number, genes)) > len(genes) / 2:
         faults.add("the first column holds counts, and no gene's name", "put the names in a column before the counts")
         faults.stop()
     starts = np.cumsum([len(part) for part in data])
@@ -117,12 +117,12 @@ def _columns(names: Sequence[str], sample: list[list[Entry]], faults: Faults) ->
     """The column that names the genes, those that are cells, and what is said of the others."""
     entries = [[row[at] for row in sample if text_of(row[at])] for at in range(len(names))]
     used = [at for at, name in enumerate(names) if name or entries[at]]
-    wordy = [bool(column) and not any(map(is_number, column)) for column in entries[:10]]
-    if not sample or len(used) < 2:
+    wordy = [bool(column) and not any(map(is_number, column)) for column in entries]
+    if not sample or len(used) < 2 or all(wordy):
         faults.add("a count matrix needs a row for each gene: its name, and a count for each cell")
         faults.stop()
     # Rows that R or pandas has numbered may have their names in the next column.
-    label = used[1] if not names[used[0]] and wordy[used[0] : used[1] + 1] == [False, True] else used[0]
+    label = used[1] if not names[used[0]] and wordy[used[1]] > wordy[used[0]] else used[0]
     if _CELLS.fullmatch(plain(names[label])):
         faults.add("the rows of this table are cells", "transpose it, so that each row is a gene", column=names[label])
     following = [at for at in used if at > label]
@@ -131,7 +131,6 @@ def _columns(names: Sequence[str], sample: list[list[Entry]], faults: Faults) ->
         if len(set(headers)) < len(headers) and all(is_number(header) for header in headers):
             faults.add("the first row holds counts, and no cell's name", "add to the data block: no header")
     faults.stop()
-    described = {at for at in following if _ANNOTATION.fullmatch(plain(names[at]))}
-    other = sorted({*described, *takewhile(lambda at: at in described or any(wordy[at : at + 1]), following)})
+    other = [at for at in following if wordy[at] or _ANNOTATION.fullmatch(plain(names[at]))]
     remarks = [f"left out, since they are no cells: the columns {', '.join(names[at] for at in other)}"] * bool(other)
     return label, [at for at in following if at not in other], remarks
