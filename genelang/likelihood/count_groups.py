@@ -19,13 +19,13 @@ from genelang.model.evaluate import evaluate
 from genelang.model.expression import Name
 from genelang.model.parts import Level
 from genelang.solvers.fsp.compiled import Compiled
-from genelang.solvers.fsp.course import Demand
+from genelang.solvers.fsp.course import UNDERESTIMATE, Demand
 from genelang.solvers.fsp.projection import MOST_STATES
 from genelang.solvers.fsp.rows import Rows
 from genelang.solvers.fsp.sizing import Outcome, Solver
 
-# What a whole table's log-likelihood may be off by, before the correction for the global error makes it less.
-INTEGRATION_ERROR, TRUNCATION_ERROR = 0.02, 0.005
+# What a whole table's log-likelihood may be off by. The first is an estimate, and has its margin.
+INTEGRATION_ERROR, TRUNCATION_ERROR = 0.045 / UNDERESTIMATE, 0.005
 _FIRST = Demand(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
 _ROUGH = Demand(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
 _ROUGH_FLOOR = {False: 1e-12, True: 1e-250}  # by whether the model is stationary
@@ -143,7 +143,7 @@ class ConditionGroup:
                 return found
             if demand.bulk < 1e-14:
                 break
-        cause = f"the log-likelihood of {self.table.name} could not be computed to within {INTEGRATION_ERROR}"
+        cause = f"the log-likelihood of {self.table.name} could not be computed to within 0.05"
         raise AccuracyError(Diagnostic(cause, self.table.block.span, "start from values that are nearer to the data"))
 
     def _score(self, x: np.ndarray, demand: Demand, derivatives: bool, rough: bool) -> tuple[Score, float, np.ndarray]:

@@ -54,8 +54,10 @@ def add_up(
         chance = max(chances[i, CHANCE], 0.0) + floor
         inverse = 1 / chance
         error, lost = chances[i, ERROR] * inverse, chances[i, CEILING] * inverse
+        # The derivatives are those of the probability before its correction.
+        inverse = 1 / (chance + chances[i, ERROR]) if chances[i, CHANCE] > 0 and error > -0.5 else 0.0
         for j in range(count):
-            score[j] = chances[i, SLOPES + j] * inverse * (chances[i, CHANCE] > 0)
+            score[j] = chances[i, SLOPES + j] * inverse
         if not abs(error) < _DOUBT or chance <= floor:
             needs[0, times[i]] = min(needs[0, times[i]], chances[i, CHANCE])
         if len(divisors):

@@ -21,6 +21,8 @@ from genelang.solvers.fsp.workspace import Workspace
 from genelang.solvers.schedule import Schedule, just_before
 from genelang.symbolic.delays import OBSERVED_AT
 
+# The estimate of the global error lags where steps shrink towards a peak or a cusp, at most by this factor in tests.
+UNDERESTIMATE = 4.0
 _NEVER = 1e300
 _MOST_STEPS = 2_000_000
 _CERTAIN, _NO_TIME, _NO_STOPS = np.ones(1), np.zeros(2), np.empty(0)

@@ -9,7 +9,7 @@ import numpy as np
 from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.model.checked import CheckedModel, Values
 from genelang.solvers.fsp.compiled import Compiled, Latest, compiled
-from genelang.solvers.fsp.course import Demand
+from genelang.solvers.fsp.course import UNDERESTIMATE, Demand
 from genelang.solvers.fsp.distributions import Distributions, is_counts
 from genelang.solvers.fsp.sizing import Outcome, Solver
 from genelang.solvers.solution import Observable, Solution
@@ -43,15 +43,15 @@ def solve_fsp(model: CheckedModel, values: Values, times: np.ndarray, accuracy: 
 
 
 def solve_accurately(solver: Solver, parameters: np.ndarray, accuracy: float, derivatives: bool = False) -> Outcome:
-    """Tightens the steps until the global error, before it is corrected for, is within `accuracy`."""
-    demand = Demand(bulk=0.25 * accuracy, tail=np.inf, limits=np.array([[1e-12, TRUNCATION]]))
+    """Tightens the steps until the global error, with its margin, is within `accuracy`."""
+    demand = Demand(bulk=0.08 * accuracy, tail=np.inf, limits=np.array([[1e-12, TRUNCATION]]))
     if solver.measurement.conditional:
         # The recorded cells may be a small share of all.
         demand = demand._replace(tail=100 * accuracy, limits=np.array([[1e-14, 1e-16]]))
     for _ in range(6):
         outcome = solver.solve(parameters, demand, derivatives)
         count = outcome.classes.count
-        excess = np.abs(outcome.found[:, count : 2 * count]).sum(axis=1).max() / accuracy
+        excess = UNDERESTIMATE * np.abs(outcome.found[:, count : 2 * count]).sum(axis=1).max() / accuracy
         if excess <= 1:
             return outcome
         demand = demand._replace(bulk=demand.bulk * max(0.01, 0.6 / excess**1.2))

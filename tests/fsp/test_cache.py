@@ -1,0 +1,49 @@
+"""Compiled code is kept by content, and the cache can fail in any way without harm."""
+
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from genelang.model.checked import Settings
+from genelang.model.load import parse_model
+from genelang.solvers.fsp.describe import source
+from genelang.solvers.fsp.network import Network
+
+PROGRAM = """
+import ctypes
+from genelang.codegen.module import load
+module = load("from numba import types\\nSIGNATURES = {'twice': types.float64(types.float64)}\\ndef twice(x):\\n    return 2 * x")
+print(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(module.address("twice"))(21), module.compiled["twice"].cache_hits)
+"""
+
+
+def started(cache):
+    environment = os.environ | {"GENELANG_CACHE": str(cache)}
+    return subprocess.Popen([sys.executable, "-c", PROGRAM], env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def test_racing_damaged_and_unwritable_caches(tmp_path):
+    assert [process.communicate()[0].split()[0] for process in (started(tmp_path), started(tmp_path))] == ["42.0"] * 2
+    assert started(tmp_path).communicate()[0] == "42.0 1\n"
+    (stored,) = tmp_path.iterdir()
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert started(tmp_path).communicate()[0] == "42.0 0\n"
+    assert started(stored / "below a file").communicate()[0] == "42.0 0\n"
+
+
+def test_values_and_names_never_reach_the_code():
+    text = "species import_os\nconst c = 2\nparam exec = 3\ninput u = linear(0: 1, 5: c)\n0 -> import_os @ c * exec * u + 0.25"
+    first = Network(parse_model(text)).source
+    assert first == Network(parse_model(text.replace("0.25", "7"), Settings({"c": 9.0, "exec": 1.0}))).source
+    code = [line for line in source(parse_model(text)).splitlines() if not line.startswith("#")]
+    assert not any("import_os" in line or "exec" in line for line in code)
+
+
+def test_every_package_ships():
+    root = Path(__file__).parents[2]
+    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert {".".join(path.parent.relative_to(root).parts) for path in root.glob("genelang/**/__init__.py")} <= set(
+        listed
+    )

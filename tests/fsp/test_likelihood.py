@@ -1,0 +1,165 @@
+"""Likelihoods of counts against SciPy's distributions, and their gradients against differences."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from genelang.diagnostics import InputError
+from genelang.likelihood.counts import expected_information
+
+POISSON = "species R\nparam k = 5\nparam gamma = 1\n0 -> R @ k\nR -> 0 @ gamma\n"
+STEADY = POISSON + "start steady\n"
+COUNTS = np.arange(150)
+PMF = stats.poisson.pmf(COUNTS, 5)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.floats(0.5, 60), st.floats(0.2, 3), st.integers(0, 1000))
+def test_many_cells_far_from_their_optimum(fsp, k, gamma, seed):
+    rng = np.random.default_rng(seed)
+    times = rng.choice([0.3, 1, 4], 20_000)
+    counts = rng.poisson(12 * -np.expm1(-times))
+    found = fsp.likelihood(POISSON, time=times, R=counts).evaluate(np.array([k, gamma]), derivatives=True)
+    means = k / gamma * -np.expm1(-gamma * times)
+    assert abs(found.log_likelihood - stats.poisson.logpmf(counts, means).sum()) < found.error_bound + 1e-3 < 0.05
+    assert found.gradient[0] == pytest.approx((counts - means).sum() / k, rel=1e-4, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "mean"), [(STEADY, 200, 5), (POISSON, 35, 5 * -np.expm1(-2)), (POISSON, 120, 5 * -np.expm1(-2))]
+)
+def test_a_far_tail_is_scored(fsp, text, count, mean):
+    likelihood = fsp.likelihood(text, time=[2, 2], R=[4, count])
+    value, gradient = likelihood.with_gradient(likelihood.initial)
+    assert value == pytest.approx(stats.poisson.logpmf([4, count], mean).sum(), abs=0.02)
+    assert gradient[0] == pytest.approx((4 + count - 2 * mean) / 5, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "param on = 1.3\nparam k = 6\nparam g = 0.7\n0 -> R @ 1 + (if t > on then k else 0)\nR -> 0 @ g\nstart steady",
+        "param k = 9\nparam K = 4\nparam n = 1.5\n0 -> R @ 2 + k * hill(R * (1 + 0.5 * sin(t)), K, n)\nR -> 0 @ 1",
+        "param v = 4\nparam lag = 0.3\ninput u = smooth(0: 1, 1: v, 2.2: 6, 4: 2)\n0 -> R @ u(t - lag)\nR -> 0 @ 0.3",
+        "param period = 1.1\nparam width = 0.35\n0 -> R @ if mod(t, period) < width then 9 else 0.5\nR -> 0 @ 0.3",
+        "param early = 0.7\nparam k = 3\n0 -> R @ k * (2 + sin(t))\nR -> 0 @ 1\nstart steady at -early",
+        "param f = 2\nparam b = 3\n0 -> geometric(mean = b) R @ f\n0 -> poisson(mean = b) R @ 0.2\nR -> 0 @ 1\nstart steady",
+        "param wash = 1.5\nparam k = 4\n0 -> R @ k\nR -> 0 @ 0.5\nat wash: R = 2",
+        "species N lasts tau then R\nparam tau = 0.4\nparam k = 7\n0 -> N @ k\nR -> 0 @ 0.5",
+    ],
+    ids=["onset", "feedback", "table", "pulses", "start", "bursts", "intervention", "delay"],
+)
+def test_gradients(fsp, text):
+    fsp.assert_gradient(fsp.likelihood("species R\n" + text, time=[1, 1, 2, 2, 3, 3], R=[1, 4, 3, 8, 2, 9]))
+
+
+def test_a_parameter_that_starts_at_zero_has_its_gradient(fsp):
+    text = "species R\nparam a = 0 in [-1, 1]\n0 -> R @ 5 * (1 + a * sin(3 * t))\nR -> 0 @ 1\nstart steady"
+    swing = 5 * (np.sin(15) - 3 * np.cos(15) + 3 * np.exp(-5)) / 10
+    assert fsp.likelihood(text, time=[5], R=[9]).with_gradient([0.0])[1][0] == pytest.approx(0.8 * swing, rel=2e-3)
+
+
+def test_two_species_jointly_with_missing_values(fsp):
+    text = "species A ~ poisson(mean = m)\nspecies B\nparam m = 20\nparam k = 9\n0 -> A @ k * (1 + 0 * t)\nA -> B @ 1\nB -> 0 @ 0.5"
+    likelihood = fsp.likelihood(text, time=[2, 2, 2], A=[8, np.nan, 14], B=[15, 20, np.nan])
+    a, b = 9 + 11 * np.exp(-2), 18 * (1 - np.exp(-1)) + 22 * (np.exp(-1) - np.exp(-2))
+    expected = stats.poisson.logpmf([8, 14], a).sum() + stats.poisson.logpmf([15, 20], b).sum()
+    assert likelihood(likelihood.initial) == pytest.approx(expected, abs=1e-3)
+    fsp.assert_gradient(likelihood)
+
+
+def test_noisy_readings_of_one_cell(fsp):
+    text = (
+        STEADY
+        + """covariate capture = 0.5
+        param p = 0.9
+        param false = 0.3
+        param gain = 2
+        param blur = 1.5
+        observe spots ~ binomial(n = R, p = p * capture) + poisson(mean = false)
+        observe glow ~ normal(mean = gain * R, sd = blur) + geometric(mean = false)"""
+    )
+    cells = {"spots": [3, 0, np.nan, 7], "glow": [9.5, np.nan, 4.2, 21.0], "capture": [0.5, 0.2, 0.7, 0.9]}
+    likelihood, expected, extra = fsp.likelihood(text, **cells), 0.0, COUNTS[:60, None]
+    for spots, glow, capture in zip(*cells.values(), strict=True):
+        seen = (stats.binom.pmf(spots - extra, COUNTS, 0.9 * capture) * stats.poisson.pmf(extra, 0.3)).sum(axis=0)
+        lit = (stats.norm.pdf(glow - extra, 2 * COUNTS, 1.5) * stats.nbinom.pmf(extra, 1, 1 / 1.3)).sum(axis=0)
+        expected += np.log(PMF @ (np.nan_to_num(seen, nan=1) * np.nan_to_num(lit, nan=1)))
+    assert likelihood(likelihood.initial) == pytest.approx(expected, abs=1e-6)
+    fsp.assert_gradient(likelihood)
+
+
+def test_noisy_readings_of_two_species(fsp):
+    text = "species A, B\nparam k = 6\nparam p = 0.5\n0 -> A @ k\nA -> B @ 1\nB -> 0 @ 0.5\nstart steady\n"
+    likelihood = fsp.likelihood(
+        text + "observe a ~ binomial(n = A, p = p)\nobserve b ~ binomial(n = B, p = p^2)", a=[2, 5], b=[3, 1]
+    )
+    assert likelihood(likelihood.initial) == pytest.approx(stats.poisson.logpmf([2, 5, 3, 1], 3).sum(), abs=1e-6)
+    fsp.assert_gradient(likelihood)
+
+
+@pytest.mark.parametrize(
+    ("observation", "expected"),
+    [
+        ("= R given y >= 3", stats.poisson.logpmf([3, 8], 5).sum() - 2 * stats.poisson.logsf(2, 5)),
+        ("= if R >= 3 then R else 0", stats.poisson.logpmf([3, 8], 5).sum()),
+        (
+            "~ binomial(n = R, p = 0.6) given y > 1",
+            stats.poisson.logpmf([3, 8], 3).sum() - 2 * stats.poisson.logsf(1, 3),
+        ),
+        (
+            "~ normal(mean = R, sd = 2) given y > 2.5",
+            np.log(stats.norm.pdf([[3], [8]], COUNTS, 2) @ PMF / (stats.norm.sf(2.5, COUNTS, 2) @ PMF)).sum(),
+        ),
+    ],
+)
+def test_thresholds_and_recorded_cells(fsp, observation, expected):
+    likelihood = fsp.likelihood(f"{STEADY}observe y {observation}", y=[3, 8])
+    assert likelihood(likelihood.initial) == pytest.approx(expected, abs=1e-6)
+    fsp.assert_gradient(likelihood)
+    (marginal,) = likelihood.terms[0].marginals(likelihood.initial)
+    width = marginal.support[1] - marginal.support[0]
+    assert marginal.probability.sum() * width == pytest.approx(1, abs=2e-3)
+
+
+def test_conditions_weights_and_rows(fsp):
+    text = (
+        'species R\ncovariate strain = "a"\nparam k = ["a": 2, "b": 7] per strain\n0 -> R @ k\nR -> 0 @ 1\nstart steady'
+    )
+    likelihood = fsp.likelihood(text, "weight = n", strain=["b", "a", "b"], R=[6, 1, 9], n=[10, 3, 1])
+    logs = stats.poisson.logpmf([6, 1, 9], [7, 2, 7])
+    assert likelihood.names == ("k[a]", "k[b]")
+    assert pickle.loads(pickle.dumps(likelihood))([2, 7]) == pytest.approx(logs @ [10, 3, 1])
+    each = likelihood.terms[0].contributions(likelihood.initial)
+    np.testing.assert_allclose(each.log_probability, logs, rtol=1e-7)
+    np.testing.assert_allclose(each.scores, [[0, -1 / 7], [-0.5, 0], [0, 2 / 7]], atol=1e-6)
+
+
+def test_fisher_information_is_poissons(fsp):
+    likelihood = fsp.likelihood(POISSON + "observe y ~ binomial(n = R, p = 0.5)", time=[1], y=[1])
+    information = expected_information(likelihood.model, likelihood.space, likelihood.initial, {}, np.array([2.0]))
+    assert information[0, 0, 0] == pytest.approx(0.5 * -np.expm1(-2) / 5, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "says"),
+    [
+        (POISSON.replace("0 -> R", "0 -> 2 R").replace("R -> 0", "2 R -> 0"), 7, "cannot produce R = 7"),
+        (POISSON.replace("@ k", "@ if t > 5 then k else 0"), 1, "cannot produce R = 1"),
+        (STEADY, 900, "cannot produce R = 900"),
+        (POISSON, 10**9, "too large"),
+    ],
+)
+def test_an_impossible_cell_is_named(fsp, text, count, says):
+    with pytest.raises(InputError, match=rf"row \d+: .*{says}"):
+        fsp.likelihood(text, time=[1, 1], R=[0, count]).evaluate(np.array([5.0, 1.0]))
+
+
+def test_a_point_that_fails_is_minus_infinity(fsp):
+    likelihood = fsp.likelihood("species R\nparam k = 5\n0 -> R @ k - t", time=[3], R=[2])
+    assert likelihood([2.0]) == likelihood([-1.0]) == -np.inf
+    assert likelihood([5.0]) == pytest.approx(stats.poisson.logpmf(2, 10.5), abs=1e-4)
