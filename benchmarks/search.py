@@ -26,8 +26,9 @@ def attempt(model: genelang.Model, factor: float, seed: int) -> tuple[str, float
     given = model.likelihood()
     wrong = given.initial * factor ** np.random.default_rng(seed).uniform(-1, 1, len(given.names))
     likelihood = model.changed(set=given.space.named(np.clip(wrong, given.space.low, given.space.high))).likelihood()
-    given.with_gradient(given.initial)  # compiling is not timed
-    objective, began = Objective(likelihood), time.perf_counter()
+    objective = Objective(likelihood)
+    objective.useful_cores()  # compiling is not timed
+    began = time.perf_counter()
     optima = search(objective, seed)
     searched = time.perf_counter()
     found = Intervals(objective, optima, Derived(likelihood))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
 
 from genelang.diagnostics import GenelangError
+from genelang.inference.parallel import cores
 from genelang.inference.transform import SearchScale
 from genelang.likelihood.prior import Prior
 from genelang.likelihood.total import Likelihood
@@ -62,6 +64,14 @@ class Objective:
         if not math.isfinite(value + gradient @ information @ gradient):
             return None
         return Point(z, value, gradient, information)
+
+    def useful_cores(self) -> int:
+        """One, where a whole fit would take less time than starting workers. This also loads the kernels for them."""
+        own, z = self.copy(rough=True), self.scale.search(self.likelihood.space.initial)
+        own(z)
+        began = time.perf_counter()
+        quick = own(z) and (time.perf_counter() - began) * 100 * len(z) < 0.5  # some 100 evaluations a parameter
+        return 1 if quick else cores()
 
     def error(self, z: np.ndarray) -> float:
         """The solver's error, measured against a tighter solve."""

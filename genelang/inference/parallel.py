@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from multiprocessing.connection import Connection, wait
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
@@ -70,41 +71,51 @@ def as_finished(function: Callable[[Item], Result], items: Sequence[Item]) -> Ge
 
     if workers <= 1:
         yield from enumerate(map(function, items))
-    elif sys.platform == "linux" and not multiprocessing.current_process().daemon:
-        yield from _forked(task, len(items), workers)
+    elif _can_fork():
+        with _forked(task, workers) as pipes:
+            yield from _shared_out(pipes, range(len(items)))
     else:
         with ThreadPool(workers) as pool:
             yield from pool.imap_unordered(task, range(len(items)))
 
 
-def _forked(task: Callable[[int], Result], count: int, workers: int) -> Iterator[Result]:
+@contextmanager
+def crew(function: Callable[[Item], Result], most: int) -> Iterator[Callable[[Sequence[Item]], list[Result]]]:
+    """A `parallel_map` of one function for many short rounds, on `most` workers at most, which are forked only once.
+
+    So the items too must be such as can be pickled.
+    """
+    workers = min(cores(), most)
+    if workers <= 1 or not _can_fork():
+        yield lambda items: parallel_map(function, items)
+        return
+
+    def task(job: tuple[int, Item]) -> tuple[int, Result]:
+        with use_cores(1):
+            return job[0], function(job[1])
+
+    with _forked(task, workers) as pipes:
+        yield lambda items: [result for _, result in sorted(_shared_out(pipes, enumerate(items)))]
+
+
+def _can_fork() -> bool:
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
+@contextmanager
+def _forked(task: Callable[[Any], Any], workers: int) -> Iterator[list[Connection]]:
     context = multiprocessing.get_context("fork")
     processes = []
     pipes: list[Any] = []
     try:
-        for index in range(workers):
+        for _ in range(workers):
             ours, theirs = context.Pipe()
             pipes.append(ours)
             process = context.Process(target=_serve, args=(task, theirs, pipes), daemon=True)
             process.start()
             processes.append(process)
             theirs.close()
-            ours.send(index)
-        waiting, busy = iter(range(workers, count)), list(pipes)
-        while busy:
-            pipe: Any = wait(busy)[0]
-            try:
-                result, error = pipe.recv()
-            except (EOFError, ConnectionError):
-                mend = "if memory ran out, set GENELANG_CORES to fewer cores"
-                raise AccuracyError(Diagnostic("a worker process was killed", mend=mend)) from None
-            if error:
-                raise error
-            if (following := next(waiting, None)) is None:
-                busy.remove(pipe)
-            else:
-                pipe.send(following)
-            yield result
+        yield pipes
     finally:
         for process in processes:
             process.kill()
@@ -113,16 +124,40 @@ def _forked(task: Callable[[int], Result], count: int, workers: int) -> Iterator
             pipe.close()
 
 
-def _serve(task: Callable[[int], Any], pipe: Connection, parent_ends: list[Connection]) -> None:
+def _shared_out(pipes: list[Connection], jobs: Iterable[Any]) -> Iterator[Any]:
+    waiting, busy = iter(jobs), []
+
+    def feed(pipe: Connection) -> None:
+        for job in islice(waiting, 1):
+            pipe.send(job)
+            busy.append(pipe)
+
+    try:
+        for pipe in pipes:
+            feed(pipe)
+        while busy:
+            ready: Any = wait(busy)[0]
+            result, error = ready.recv()
+            if error:
+                raise error
+            busy.remove(ready)
+            feed(ready)
+            yield result
+    except (EOFError, ConnectionError):
+        mend = "if memory ran out, set GENELANG_CORES to fewer cores"
+        raise AccuracyError(Diagnostic("a worker process was killed", mend=mend)) from None
+
+
+def _serve(task: Callable[[Any], Any], pipe: Connection, parent_ends: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C and ends us
     for end in parent_ends:
         end.close()  # so that the pipe breaks if the parent is killed
     try:
         while True:
-            index = pipe.recv()
+            job = pipe.recv()
             reply: tuple[Any, Exception | None]
             try:
-                reply = (task(index), None)
+                reply = (task(job), None)
             except Exception as error:
                 reply = (None, error)
             pipe.send(reply)

@@ -29,7 +29,6 @@ class Scouts:
     def explore(self, starts: int | None, done: Callable[[int, int], None] | None) -> None:
         """Without a number of starts, it goes on for as long as more optima are to be expected, up to a limit."""
         n = min(max(len(self.centre), 4), 20)
-        self.objective.copy(rough=True)(self.centre)  # loads the kernels here, for all workers
 
         def tell(total: int, finished: int, _: int) -> None:
             if done:

@@ -13,6 +13,7 @@ from genelang.diagnostics import GenelangError
 from genelang.inference.climb import Climb, polish
 from genelang.inference.multistart import SAME, search
 from genelang.inference.objective import Objective
+from genelang.inference.parallel import use_cores
 from genelang.inference.region import drawn_back
 from genelang.likelihood.total import Likelihood
 from genelang.study.estimate import verified
@@ -49,7 +50,8 @@ def fit_alone(entrants: Sequence[Entrant], job: tuple[int, int, int | None]) -> 
     with _objective(entrants[index]) as objective:
         if not objective.likelihood.names:
             return Best(np.zeros(0), verified(objective.likelihood, np.zeros(0))[0], 2)
-        optima = search(objective, seed, starts)
+        with use_cores(objective.useful_cores()):
+            optima = search(objective, seed, starts)
         return Best(objective.scale.own(optima.best.point.z), optima.best.point.value, optima.reached)
 
 

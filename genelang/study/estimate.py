@@ -77,12 +77,14 @@ def estimate(
         fixed = {name: Estimate(value, value, value) for name, value in values_at(x, derived).items()}
         value, bound = verified(likelihood, x)
         return Estimation(x, value, {}, fixed, [], frozenset(), bound, Search(0, 0, ()), np.zeros((0, 0)), {}, {})
-    optima = search(objective, seed, starts, partial(progress, "Searching"))
-    intervals = Intervals(objective, optima, derived, partial(progress, "Finding intervals"))
+    with use_cores(objective.useful_cores()):
+        optima = search(objective, seed, starts, partial(progress, "Searching"))
+        intervals = Intervals(objective, optima, derived, partial(progress, "Finding intervals"))
+        value, bound = verified(likelihood, intervals.x)
+        findings = unidentified(intervals)
+        replicates = compare_replicates(intervals, derived, partial(progress, "Comparing replicates"))
+        curves = intervals.curves(partial(progress, "Drawing profiles")) if profile else {}
     optima = intervals.optima
-    value, bound = verified(likelihood, intervals.x)
-    findings = unidentified(intervals)
-    replicates = compare_replicates(intervals, derived, partial(progress, "Comparing replicates"))
     findings += replicates.findings + not_converged(optima)
     if any(witness.point.value > optima.best.point.value + 5 * BETTER for witness in intervals.region.witnesses):
         findings.append(_STILL_RISING)
@@ -95,7 +97,7 @@ def estimate(
         bound,
         Search(optima.starts, optima.reached, tuple(one.point.value for one in optima.climbs)),
         np.vstack([intervals.plausible(), *replicates.edge]),
-        intervals.curves(partial(progress, "Drawing profiles")) if profile else {},
+        curves,
         replicates.fits,
     )
 

@@ -137,6 +137,8 @@ def compare_replicates(
     estimates, edge = _widen(intervals, derived, left_out) if len(left_out) > 1 else (intervals.estimates, [])
     widened = [name for name, found in estimates.items() if found != intervals.estimates[name]]
     text = _disagree_text(names, statistic, freedom, chance, widened, len(left_out))
+    if opened := [name for name in widened if estimates[name].open_ends > intervals.estimates[name].open_ends]:
+        text += f" The spread is so large that it takes away a limit of {listed(opened)}."
     return Replicates(estimates, fits, [Finding("replicates_disagree", f"{text} {_alone_text(needed)}".strip())], edge)
 
 

@@ -43,6 +43,10 @@ class Estimate:
         return f"{self.estimate:.4g}, {self.interval}"
 
     @property
+    def open_ends(self) -> int:
+        return (self.low is None) + (self.high is None)
+
+    @property
     def interval(self) -> str:
         if self.low is None:
             return "not determined" if self.high is None else f"at most {self.high:.4g}"

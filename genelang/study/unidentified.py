@@ -38,7 +38,7 @@ def unidentified(intervals: Intervals) -> list[Finding]:
 def _limits(intervals: Intervals, name: str) -> str | None:
     """In words. Empty if the parameter has no limit, and None if the data set both."""
     found, holders = intervals.estimates[name], intervals.holders(name)
-    if found.low is None and found.high is None:
+    if found.open_ends == 2:
         return ""
     remarks = [f"with no {side} limit" for side, end in (("lower", found.low), ("upper", found.high)) if end is None]
     if holders:

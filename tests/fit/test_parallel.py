@@ -7,7 +7,7 @@ import time
 import pytest
 
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError
-from genelang.inference.parallel import cores, parallel_map, use_cores
+from genelang.inference.parallel import cores, crew, parallel_map, use_cores
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="workers are threads")
 
@@ -19,6 +19,11 @@ def test_results_come_in_order(count):
         squares = parallel_map(lambda n: time.sleep(0.02 * (n == 0)) or n * n, range(7), lambda *at: told.append(at))
     assert squares == [n * n for n in range(7)]
     assert told == [(n, 7) for n in range(1, 8)]
+
+
+def test_a_crew_serves_several_rounds():
+    with use_cores(2), crew(abs, 5) as run:
+        assert [run([-3, 1, -2]), run([]), run([-7])] == [[3, 1, 2], [], [7]]
 
 
 def test_a_worker_starts_no_workers():

@@ -6,7 +6,8 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.stats import norm
 
 from genelang.diagnostics import InputError
-from genelang.inference.parallel import use_cores
+from genelang.inference.objective import Objective
+from genelang.inference.parallel import cores, use_cores
 from genelang.study.estimate import estimate, quick_fit
 
 Z = norm.ppf(0.975)
@@ -146,7 +147,8 @@ def test_an_optimum_found_once_is_said_to_be(squares):
     assert estimate(likelihood, starts=7).search.reached == 7
 
 
-def test_the_result_does_not_depend_on_the_number_of_cores(squares):
+def test_the_result_does_not_depend_on_the_number_of_cores(squares, monkeypatch):
+    monkeypatch.setattr(Objective, "useful_cores", lambda _: cores())
     likelihood = squares("param a = 1\nparam b = 2", lambda a, b: [3 * np.sin(3 * log(a)), log(a * b), log(b) / 3])
     alone = estimate(likelihood, seed=4)
     with use_cores(3):
