@@ -190,7 +190,7 @@ class ConditionGroup:
             seen = {name: column[cell] for name, column in self.table.observed.items() if not np.isnan(column[cell])}
             highest = outcome.classes.features().max(axis=0)
             channels = [channel for channel in measurement.channels if channel.name in seen]
-            beyond = [c for c in channels if c.plain is None or seen[str(c.name)] > highest[c.plain] or not widened]
+            beyond = [c for c in channels if c.plain is None or seen[c.name] > highest[c.plain] or not widened]
             species = self.code.model.reads(*(part for channel in beyond for part in channel.observation.expressions))
             if outcome.leaks[self.time_index(cell)].sum() > _LEAST_CHANCE and self.solver.widen(species):
                 return

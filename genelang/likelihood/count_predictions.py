@@ -68,7 +68,7 @@ def joints(group: ConditionGroup, x: np.ndarray) -> Iterator[Joint]:
     )
     outcome = group.score(x, False).outcome if pairs else None
     for (i, first), (j, second) in pairs:
-        assert outcome is not None and first is not None and second is not None
+        assert outcome is not None
         for stratum, time, rows, found, shares in _panels(group, (first, second), _MOST_JOINT_CONTEXTS):
             parameters = stratum.parameters(x)
             across, down = found.support(i, outcome, parameters), found.support(j, outcome, parameters)

@@ -14,8 +14,10 @@ from genelang.solvers.fsp.network import Network
 PROGRAM = """
 import ctypes
 from genelang.codegen.module import load
-module = load("from numba import types\\nSIGNATURES = {'twice': types.float64(types.float64)}\\ndef twice(x):\\n    return 2 * x")
-print(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(module.address("twice"))(21), module.compiled["twice"].cache_hits)
+head = "from numba import float64\\nSIGNATURES = {'twice': float64(float64)}\\n"
+module = load(head + "def twice(x): return 2 * x")
+twice = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(module.address("twice"))
+print(twice(21), module.compiled["twice"].cache_hits)
 """
 
 
@@ -34,7 +36,8 @@ def test_racing_damaged_and_unwritable_caches(tmp_path):
 
 
 def test_values_and_names_never_reach_the_code():
-    text = "species import_os\nconst c = 2\nparam exec = 3\ninput u = linear(0: 1, 5: c)\n0 -> import_os @ c * exec * u + 0.25"
+    text = "species import_os\nconst c = 2\nparam exec = 3\ninput u = linear(0: 1, 5: c)\n"
+    text += "0 -> import_os @ c * exec * u + 0.25"
     first = Network(parse_model(text)).source
     assert first == Network(parse_model(text.replace("0.25", "7"), Settings({"c": 9.0, "exec": 1.0}))).source
     code = [line for line in source(parse_model(text)).splitlines() if not line.startswith("#")]

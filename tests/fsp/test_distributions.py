@@ -9,7 +9,7 @@ from scipy import integrate, interpolate, special, stats
 from genelang.diagnostics import AccuracyError, InputError
 
 COUNTS = np.arange(3000)
-TELEGRAPH = "gene G: OFF, ON\nspecies R\nconst a = {}\nconst b = {}\nconst k = {}\nOFF <-> ON @ a, b\nON -> ON + R @ k\nR -> 0 @ 1\n"
+TELEGRAPH = "gene G: OFF, ON\nspecies R\nOFF <-> ON @ {}, {}\nON -> ON + R @ {}\nR -> 0 @ 1\n"
 
 
 def beta_poisson(a, b, k, counts=COUNTS):
@@ -153,7 +153,8 @@ def test_nascent_rna_with_loss_and_a_signal(fsp):
 
 
 def test_a_chain_of_delays_from_a_steady_start(fsp):
-    text = "species A lasts 1 then B\nspecies B lasts 2 then R\nspecies R\n0 -> A @ if t < 0 then 1 else 3\nR -> 0 @ 0.5\nstart steady"
+    text = "species A lasts 1 then B\nspecies B lasts 2 then R\nspecies R\n"
+    text += "0 -> A @ if t < 0 then 1 else 3\nR -> 0 @ 0.5\nstart steady"
     found = fsp.solved(text, [0, 2, 4]).observables
     np.testing.assert_allclose(found["A"].mean, [1, 3, 3], rtol=1e-4)
     np.testing.assert_allclose(found["B"].mean, [2, 4, 6], rtol=1e-4)

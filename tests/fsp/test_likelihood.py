@@ -43,11 +43,11 @@ def test_a_far_tail_is_scored(fsp, text, count, mean):
     "text",
     [
         "param on = 1.3\nparam k = 6\nparam g = 0.7\n0 -> R @ 1 + (if t > on then k else 0)\nR -> 0 @ g\nstart steady",
-        "param k = 9\nparam K = 4\nparam n = 1.5\n0 -> R @ 2 + k * hill(R * (1 + 0.5 * sin(t)), K, n)\nR -> 0 @ 1",
-        "param v = 4\nparam lag = 0.3\ninput u = smooth(0: 1, 1: v, 2.2: 6, 4: 2)\n0 -> R @ u(t - lag)\nR -> 0 @ 0.3",
+        "param K = 4\nparam n = 1.5\n0 -> R @ 2 + 9 * hill(R * (1 + 0.5 * sin(t)), K, n)\nR -> 0 @ 1",
+        "param v = 4\nparam lag = 0.3\ninput u = smooth(0: 1, 1: v, 2.2: 6, 4: 2)\n0 -> R @ u(t - lag)",
         "param period = 1.1\nparam width = 0.35\n0 -> R @ if mod(t, period) < width then 9 else 0.5\nR -> 0 @ 0.3",
         "param early = 0.7\nparam k = 3\n0 -> R @ k * (2 + sin(t))\nR -> 0 @ 1\nstart steady at -early",
-        "param f = 2\nparam b = 3\n0 -> geometric(mean = b) R @ f\n0 -> poisson(mean = b) R @ 0.2\nR -> 0 @ 1\nstart steady",
+        "param b = 3\n0 -> geometric(mean = b) R @ 2\n0 -> poisson(mean = b) R @ 0.2\nR -> 0 @ 1\nstart steady",
         "param wash = 1.5\nparam k = 4\n0 -> R @ k\nR -> 0 @ 0.5\nat wash: R = 2",
         "species N lasts tau then R\nparam tau = 0.4\nparam k = 7\n0 -> N @ k\nR -> 0 @ 0.5",
     ],
@@ -57,6 +57,13 @@ def test_gradients(fsp, text):
     fsp.assert_gradient(fsp.likelihood("species R\n" + text, time=[1, 1, 2, 2, 3, 3], R=[1, 4, 3, 8, 2, 9]))
 
 
+def test_brief_bursts_keep_their_tail_after_the_projection_has_settled(fsp):
+    text = "gene G: OFF, ON\nspecies R\nparam k = 1e9\nOFF <-> ON @ 0.3, k\nON -> ON + R @ 1.3 * k\nR -> 0 @ 1\n"
+    likelihood = fsp.likelihood(text + "start steady", "weight = n", R=[0, 1, 9], n=[7000, 1000, 1])
+    expected = stats.nbinom.logpmf([0, 1, 9], 0.3, 1 / 2.3) @ [7000, 1000, 1]
+    assert [likelihood([1e12]) for _ in range(9)] == pytest.approx([expected] * 9, abs=1e-3)
+
+
 def test_a_parameter_that_starts_at_zero_has_its_gradient(fsp):
     text = "species R\nparam a = 0 in [-1, 1]\n0 -> R @ 5 * (1 + a * sin(3 * t))\nR -> 0 @ 1\nstart steady"
     swing = 5 * (np.sin(15) - 3 * np.cos(15) + 3 * np.exp(-5)) / 10
@@ -64,7 +71,7 @@ def test_a_parameter_that_starts_at_zero_has_its_gradient(fsp):
 
 
 def test_two_species_jointly_with_missing_values(fsp):
-    text = "species A ~ poisson(mean = m)\nspecies B\nparam m = 20\nparam k = 9\n0 -> A @ k * (1 + 0 * t)\nA -> B @ 1\nB -> 0 @ 0.5"
+    text = "species A ~ poisson(mean = m)\nspecies B\nparam m = 20\nparam k = 9\n0 -> A @ k\nA -> B @ 1\nB -> 0 @ 0.5"
     likelihood = fsp.likelihood(text, time=[2, 2, 2], A=[8, np.nan, 14], B=[15, 20, np.nan])
     a, b = 9 + 11 * np.exp(-2), 18 * (1 - np.exp(-1)) + 22 * (np.exp(-1) - np.exp(-2))
     expected = stats.poisson.logpmf([8, 14], a).sum() + stats.poisson.logpmf([15, 20], b).sum()

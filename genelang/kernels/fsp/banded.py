@@ -4,7 +4,8 @@ It eliminates the states in order. The pivot of a state is the sum of the rates 
 algorithm of Grassmann, Taksar and Heyman, so nothing is subtracted and stiffness costs no accuracy.
 
 `factors` holds a row for each state: its rates to the `below` states before it, its pivot's reciprocal, and its
-rates to the `above` states after it, and three zeros. `scratch` holds each state's rate of loss, then the matrix last factored.
+rates to the `above` states after it, and three zeros. `scratch` holds each state's rate of loss, then the rates
+of the matrix that was last factored.
 """
 
 from typing import Any

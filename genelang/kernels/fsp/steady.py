@@ -45,12 +45,33 @@ def _differentiate(s: Any, t: float, p: Any, mode: int) -> None:
     s.drain[mode] = 0.0
 
 
+@routine
+def _estimate_leak(s: Any) -> None:
+    """The probability beyond each axis: its length times that on its rim, plus the flow out over the slowest time.
+
+    The second counts where the states that lead out are too brief to hold any probability.
+    """
+    slowest, fastest = np.inf, 0.0
+    for e in range(s.entries):
+        if s.rates[e * LANES] > 0:
+            slowest, fastest = min(slowest, s.rates[e * LANES]), max(fastest, s.rates[e * LANES])
+    for i in range(s.exits):
+        point, e, axis = s.exit[3 * i], s.exit[3 * i + 1], s.exit[3 * i + 2]
+        count, rate = (
+            s.point_counts[point * s.variables + axis],
+            s.rates[e * LANES] * s.weights[point * s.columns + s.column[e]],
+        )
+        if rate > 0 and count >= s.rim[axis]:
+            s.leak[axis] += s.history[point * s.block + s.leaves[e]] * rate / max(slowest, 1e-20 * fastest)
+            for state in range(point * s.block, (point + 1) * s.block):
+                s.leak[axis] += (1 + count) * s.history[state]
+
+
 @kernel
 def stationary(address: int, t: float, slots: np.ndarray) -> tuple[int, int, int]:
     """Replaces the first vector of `history`. Gives a Status, the mode, and a hash of which rates are zero.
 
-    `guess` is left holding the time that is spent in each transient state. `leak` estimates the probability
-    beyond each axis, as its length times the probability of the states on its rim.
+    `guess` is left holding the time that is spent in each transient state.
     """
     s, p = system_at(address), pointer(slots, 0)
     if s.refresh:
@@ -81,11 +102,7 @@ def stationary(address: int, t: float, slots: np.ndarray) -> tuple[int, int, int
         _differentiate(s, t, p, mode)
     for i in range(s.exits - 1, -1, -1):
         _swap_exit(s, i, saved)
-    for i in range(s.exits):
-        point, e, axis = s.exit[3 * i], s.exit[3 * i + 1], s.exit[3 * i + 2]
-        count = s.point_counts[point * s.variables + axis]
-        if s.rates[e * LANES] * s.weights[point * s.columns + s.column[e]] > 0 and count >= s.rim[axis]:
-            s.leak[axis] += (1 + count) * y[point * s.block + s.leaves[e]]
+    _estimate_leak(s)
     status = Status.BAD_RATE.value if flawed else Status.DONE.value if mass > 0 else Status.STALLED.value
     return status, mode, pattern
 

@@ -13,6 +13,7 @@ from genelang.kernels.fsp.integrate import advance, restart, shift_instant
 from genelang.kernels.fsp.system import Status
 from genelang.kernels.lanes import aligned
 from genelang.model.checked import Values
+from genelang.model.parts import Level
 from genelang.solvers.fsp.faults import Leaks, bad_rate, stalled
 from genelang.solvers.fsp.network import Network
 from genelang.solvers.fsp.origin import Origin, fitted_by_origin
@@ -61,7 +62,7 @@ class Course:
         self._steady = model.start.steady
         self.stationary = network.stationary
 
-    def values_at(self, parameters: np.ndarray) -> Values:
+    def values_at(self, parameters: np.ndarray) -> dict[str, Level]:
         names = (parameter.name for parameter in self.network.model.parameters)
         return self.values | dict(zip(names, parameters.tolist(), strict=True))
 

@@ -73,7 +73,7 @@ class Distributions:
         channel = self.measurement.channels[index]
         if channel.recorded is None:
             return np.ones(len(support), bool)
-        known = scope(self.measurement.model, self.values) | {str(channel.name): support}
+        known = scope(self.measurement.model, self.values) | {channel.name: support}
         return np.broadcast_to(evaluate(channel.recorded, known), support.shape)
 
     def _by_class(self, index: int, outcome: Outcome, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +112,7 @@ class Distributions:
         """[time, context, support]."""
         known = self._grids.get(index)
         if known is None or not np.array_equal(known[0], support):
-            known = self._grids[index] = support, self.grid({str(self.measurement.channels[index].name): support})
+            known = self._grids[index] = support, self.grid({self.measurement.channels[index].name: support})
         found = known[1].probabilities(outcome, parameters)[0].reshape(len(self.times), self.contexts, -1)
         return found * self.recorded(index, support)
 

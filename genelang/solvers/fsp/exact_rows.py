@@ -17,7 +17,7 @@ class ExactRows:
     """`readings` is [row, channel], NaN where missing, and `times` gives each row's index in the outcome."""
 
     def __init__(self, measurement: Measurement, readings: np.ndarray, times: np.ndarray) -> None:
-        self._features = [channel.plain for channel in measurement.channels]
+        self._features = [channel.plain for channel in measurement.channels if channel.plain is not None]
         self._readings, self._times = readings.round(9), times
         self._members: dict[Classes, tuple[np.ndarray, np.ndarray]] = {}
 

@@ -37,7 +37,7 @@ from genelang.solvers.fsp.projection import Projection
 class Channel:
     """An observation, or a `given` of exact observations as a reading that is 1 in every recorded cell."""
 
-    name: str | None
+    name: str  # empty for a `given`
     observation: Observation
     families: np.ndarray
     arguments: tuple[Expr, ...]  # as `kernels.fsp.readings` takes them, with the features named
@@ -95,7 +95,7 @@ class Measurement:
         assert isinstance(expr, Apply)
         return Apply(expr.op, tuple(map(self._name_features, expr.operands)))
 
-    def _channel(self, name: str | None, observation: Observation) -> Channel:
+    def _channel(self, name: str, observation: Observation) -> Channel:
         exprs = [observation.exact or ZERO, *(e for kernel in observation.kernels for e in draw_arguments(kernel))]
         arguments = tuple(self._name_features(self.model.expand(expr)) for expr in exprs)
         features = [int(read.split()[1]) for read in names(*arguments) if read.startswith("feature ")]
@@ -107,9 +107,9 @@ class Measurement:
         self.conditional = True
         read = [i for i, channel in enumerate(self.channels) if channel.name in names(condition)]
         if not any(len(self.channels[i].families) for i in read):
-            exact = {Name(str(self.channels[i].name)): self.channels[i].observation.exact or ZERO for i in read}
+            exact = {Name(self.channels[i].name): self.channels[i].observation.exact or ZERO for i in read}
             holds = apply("if", substitute(condition, dict(exact.items())), ONE, ZERO)
-            self.channels.append(self._channel(None, replace(owner, exact=holds, kernels=())))
+            self.channels.append(self._channel("", replace(owner, exact=holds, kernels=())))
         elif len(read) == 1:
             channel = self.channels[read[0]]
             recorded = apply("and", channel.recorded, condition) if channel.recorded else condition

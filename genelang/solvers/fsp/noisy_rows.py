@@ -39,7 +39,7 @@ def recorded_region(channel: Channel, known: Mapping[str, object]) -> tuple[floa
 
     def holds(y: np.ndarray) -> np.ndarray:
         assert channel.recorded is not None
-        return np.broadcast_to(evaluate(channel.recorded, {**known, str(channel.name): y}), y.shape)
+        return np.broadcast_to(evaluate(channel.recorded, {**known, channel.name: y}), y.shape)
 
     truth = holds(_PROBES)
     flips = np.flatnonzero(truth[:-1] != truth[1:])

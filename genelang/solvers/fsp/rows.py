@@ -30,7 +30,7 @@ class Rows:
         blank = np.array([np.nan if channel.name else 1.0 for channel in measurement.channels])
         readings = np.tile(blank, (count, 1))
         for i, channel in enumerate(measurement.channels):
-            readings[:, i] = observed.get(channel.name or "", blank[i])
+            readings[:, i] = observed.get(channel.name, blank[i])
         table = np.zeros((count, len(measurement.numbers)))
         for i, name in enumerate(measurement.numbers):
             table[:, i] = numbers.get(name, values[name])

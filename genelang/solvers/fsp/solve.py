@@ -26,7 +26,9 @@ def solve_fsp(model: CheckedModel, values: Values, times: np.ndarray, accuracy: 
     if len(model.observations) > 1 and not parts[0].measurement.conditional:
         apart = [compiled(model, frozenset([observation.name])) for observation in model.observations]
         parts = parts if any(part.network.axes == parts[0].network.axes for part in apart) else apart
-    observables, occupancy, truncation = {}, {}, np.zeros(len(times))
+    observables: dict[str, Observable] = {}
+    occupancy: dict[str, np.ndarray] = {}
+    truncation = np.zeros(len(times))
     instants, order = np.unique(times, return_inverse=True)
     parameters = np.array([values[parameter.name] for parameter in model.parameters], float)
     for part in parts:
@@ -65,7 +67,7 @@ def _observables(
     key = (tuple(values[name] for name in sorted(values) if name not in part.parameters), times.tobytes())
     distributions = part.distributions.get(key, lambda: Distributions(part.with_genes, values, order, times))
     for i, channel in enumerate(part.with_genes.channels):
-        if channel.name is None:
+        if not channel.name:
             continue
         pmf = None
         if channel.continuous and not channel.recorded:

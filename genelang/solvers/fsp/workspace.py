@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from genelang.kernels.lanes import aligned
 from genelang.solvers.fsp.projection import Projection, TooLarge
 
 MOST_BYTES = 2e9
+_THREAD = threading.local()
 _MOST_UNROLLED = 64  # entries
 # Multiplications per state up to which elimination beats iteration: when each step factors, and when few do.
 _NARROW_BAND = {True: 300, False: 1500}
@@ -34,6 +36,13 @@ def linear_solver(projection: Projection) -> str:
     if single_file or below * above <= _NARROW_BAND[projection.network.timed] * (1 if unrolled else 4):
         return "banded"
     return "blocks" if unrolled else "pointwise"
+
+
+def _band_memory(length: int) -> np.ndarray:
+    """A thread's workspaces share it: each solve factors anew, and fresh memory costs more than elimination."""
+    if len(getattr(_THREAD, "band", ())) < length:
+        _THREAD.band = np.empty(2 * length)
+    return _THREAD.band[:length]
 
 
 class Workspace:
@@ -163,7 +172,7 @@ class Workspace:
             own = functions(kernel_module("fsp.banded"), "factor", "solve")
             own |= {"below": below, "above": above, "steady_steps": not projection.network.timed}
             own |= {
-                "factors": np.empty(self.size * (below + above + 4)),
+                "factors": _band_memory(self.size * (below + above + 4)),
                 "scratch": np.zeros(self.size + len(projection.move) + 2),
             }
         elif solver == "pointwise":
