@@ -195,6 +195,7 @@ class Model:
         *,
         out: File | None = None,
         seed: int = 0,
+        starts: int = 1,
         layer: str | None = None,
         intervals: bool = True,
         scheduler: str | None = None,
@@ -206,7 +207,14 @@ class Model:
         matrix = self.frames[0] if matrix is None and self.frames else matrix
         folder = None if out is None else Path(out)
         found = batch(
-            self.checked, matrix, out=folder, seed=seed, layer=layer, intervals=intervals, scheduler=scheduler
+            self.checked,
+            matrix,
+            out=folder,
+            seed=seed,
+            starts=starts,
+            layer=layer,
+            intervals=intervals,
+            scheduler=scheduler,
         )
         if folder:
             save_batch(found, folder)

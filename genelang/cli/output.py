@@ -57,7 +57,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: in
 
 
 def _cell(value: Any, digits: int) -> str:
-    return "" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.{digits}g}"
+    return "" if value is None else str(value)
 
 
 def print_lines(lines: Iterable[str]) -> None:

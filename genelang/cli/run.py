@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,6 +67,7 @@ def _print_fit(fit: Fit) -> None:
         summaries = [
             (name, each.median, each.low, each.high, f"{each.ess:.0f}", f"{each.rhat:.3f}")
             for name, each in fit.posterior.summary.items()
+            if not math.isnan(each.median)
         ]
         print_table(["posterior", "median", "2.5%", "97.5%", "ESS", "R-hat"], summaries, digits=4)
     for finding in fit.findings:

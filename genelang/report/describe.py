@@ -24,6 +24,7 @@ def describe(model: CheckedModel, latex: bool = False, code: bool = False) -> st
     from genelang.solvers.fsp.describe import describe as generator_text
     from genelang.symbolic.moments_text import moment_text
 
+    sections: dict[str, Callable[[], str]]
     if latex:
         sections = {"Propensities": partial(_propensities_latex, model)}
     else:
@@ -69,7 +70,8 @@ def _named(model: CheckedModel) -> list[tuple[str, Expr]]:
     """The `let`s and inputs that the rates read, directly or not."""
     parts: list[Definition | Input] = [*model.definitions, *model.inputs]
     bodies = {part.name: part.value for part in parts if not isinstance(part.value, Table)}
-    found, exprs = [], [reaction.rate for reaction in model.reactions]
+    found: list[tuple[str, Expr]] = []
+    exprs = [reaction.rate for reaction in model.reactions]
     while read := sorted(names(*exprs) & bodies.keys()):
         exprs = [bodies.pop(name) for name in read]
         found += zip(read, exprs, strict=True)

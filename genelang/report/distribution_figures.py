@@ -27,8 +27,7 @@ def distribution_figures(series: Series) -> list[Figure]:
     pages = [
         group[start : start + MOST_IN_FIGURE] for group in groups for start in range(0, len(group), MOST_IN_FIGURE)
     ]
-    edges = display_edges([sample.panel for sample in series.samples], BINS)
-    return [_distributions(series, samples, edges) for samples in pages]
+    return [_distributions(series, samples) for samples in pages]
 
 
 def display_edges(panels: list[Panel], bins: int) -> np.ndarray:
@@ -58,7 +57,8 @@ def _fitted_shares(panel: Panel, edges: np.ndarray) -> np.ndarray:
     return np.histogram(panel.support, edges, weights=panel.mass)[0]
 
 
-def _distributions(series: Series, samples: list[Sample], edges: np.ndarray) -> Figure:
+def _distributions(series: Series, samples: list[Sample]) -> Figure:
+    edges = display_edges([sample.panel for sample in samples], BINS)
     headings = {sample.heading for sample in samples}
     shared = headings.pop() if len(headings) == 1 else ""
     titles = [
@@ -87,7 +87,7 @@ def _distributions(series: Series, samples: list[Sample], edges: np.ndarray) -> 
 
 def _draw(axes: Axes, series: Series, sample: Sample, edges: np.ndarray, colours: dict[str, str]) -> dict[str, Any]:
     panel, own = sample.panel, display_edges([sample.panel], BINS)
-    edges = own if np.ptp(own) < np.ptp(edges) / 3 else edges
+    edges = own if np.ptp(own) < np.ptp(edges) / 4 else edges
     widths, centres = np.diff(edges), (edges[1:] + edges[:-1]) / 2
 
     def density(rows: np.ndarray | slice) -> np.ndarray:

@@ -96,6 +96,8 @@ def profile_figures(fit: Fit) -> list[Figure]:
             "How much worse the best fit becomes when one quantity is held at each value and all others are fitted "
             f"again. The 95% interval is where the curve stays under the dashed line at {DROP:.2f}."
         )
+        if any(finding.kind == "replicates_disagree" for finding in fit.findings):
+            caption += " That counts sampling alone: the table's intervals also cover the spread between replicates."
         tables = [{"name": name, "value": each.values, "fall": each.drops} for name, each in fit.profiles.items()]
         return [finish(drawing, "profiles", "Profile likelihoods", caption, *tables)]
 

@@ -6,6 +6,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib.figure
 from matplotlib.artist import Artist
@@ -52,5 +53,5 @@ def legend_above(drawing: matplotlib.figure.Figure, panels: Sequence[Axes]) -> N
     for axes in panels:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    place = "upper center" if drawing.get_layout_engine() is None else "outside upper center"
+    place: Any = "upper center" if drawing.get_layout_engine() is None else "outside upper center"
     drawing.legend(entries.values(), entries, loc=place, ncols=min(len(entries), 7), columnspacing=1.2)

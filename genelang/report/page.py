@@ -128,7 +128,7 @@ class Report:
         schemes = zip(model.reactions, rate_values(model, fit.parameters), strict=True)
         return render(
             "fit.html",
-            title=model.title or Path(model.sources[0].name).name,
+            title=model.title or (model.sources[0].path.name if model.sources[0].path else "A fit by genelang"),
             unit=model.time_unit,
             words=words,
             findings=findings,
@@ -161,6 +161,7 @@ def _tables(fit: Fit) -> dict[str, list[tuple[Any, ...]]]:
     tables["posterior"] = [
         (name, f"{each.median:.4g}", f"from {each.low:.4g} to {each.high:.4g}", f"{each.ess:,.0f}", f"{each.rhat:.3f}")
         for name, each in (fit.posterior.summary.items() if fit.posterior else ())
+        if np.isfinite(each.median)
     ]
     tables["tables"] = [
         (

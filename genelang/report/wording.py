@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from genelang.study.result import Estimate, Fit
 from genelang.study.words import listed
 
@@ -12,6 +14,7 @@ HEADINGS = {
     "replicates_disagree": "The replicates disagree",
     "unidentified": "Not determined by the data",
     "prior_dominated": "Set by the prior",
+    "improper_posterior": "A prior is needed",
     "not_converged": "The search may not be complete",
 }
 
@@ -106,9 +109,9 @@ def methods(fit: Fit) -> str:
         "The replicates disagreed, so each interval was widened to that of the leave-one-replicate-out jackknife "
         "where that is the wider." * any(finding.kind == "replicates_disagree" for finding in fit.findings),
     ]
-    if fit.posterior and fit.posterior.summary:
+    summaries = [each for each in fit.posterior.summary.values() if math.isfinite(each.rhat)] if fit.posterior else []
+    if fit.posterior and summaries:
         chains, draws = next(iter(fit.posterior.draws.values())).shape
-        summaries = fit.posterior.summary.values()
         sentences.append(
             f"The posterior was sampled by Markov chain Monte Carlo in {chains} chains of {draws:,} draws, with R-hat "
             f"at most {max(each.rhat for each in summaries):.3f} and effective sample sizes of at least "

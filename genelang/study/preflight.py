@@ -61,7 +61,8 @@ def preflight(model: CheckedModel, data: Sequence[Cells]) -> Preflight:
     """Raises the mistakes that show at the start, at the file's values."""
     conditions = {tuple(levels.items()): levels for cells in data for levels, _ in cells.groups(model.conditions)}
     counts = any(cells.method == "fsp" for cells in data) if data else default_method(model) == "fsp"
-    beginnings, faults = [], {}
+    beginnings = []
+    faults: dict[object, Diagnostic] = {}  # one for each line, though several conditions may show it
     for condition in list(conditions.values())[:MOST_CONDITIONS] or [{}]:
         known = scope(model, model.values(condition))
         start = float(evaluate(model.expand(model.start.time), known))
