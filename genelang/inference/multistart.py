@@ -49,14 +49,13 @@ def search(
     origin: np.ndarray | None = None,
 ) -> Optima:
     """From `origin`, by default the file's values, then in rounds from random points."""
-    x = objective.likelihood.space.initial if origin is None else origin
-    centre = objective.scale.search(x)
+    centre = objective.scale.start if origin is None else objective.scale.search(origin)
     if starts == 1 and (point := (own := objective.copy())(centre)):
         return Optima((polish(own, Climb.at(point)),), (1,), 1)
     scouts = Scouts(objective, centre, seed)
     scouts.explore(starts, done)
     if not (finals := _finals(objective, scouts.places())):
-        objective.likelihood.copy().evaluate(x, derivatives=True)  # raises with the reason, if there is one
+        objective.likelihood.copy().evaluate(objective.scale.own(centre), derivatives=True)  # raises with the reason
         raise AccuracyError(Diagnostic("the likelihood is not finite at any start", mend="give better starting values"))
     # Of those that tie for the top, as along a ridge, the nearest to the origin comes first.
     tie = max(one.point.value for one, _ in finals) - 1e-3

@@ -35,8 +35,9 @@ class Objective:
     def __init__(self, likelihood: Likelihood, scale: SearchScale | None = None, shared: bool = False) -> None:
         space = likelihood.space
         self.likelihood, self.shared = likelihood, shared
-        self.scale = scale or SearchScale(space.low, space.high, space.initial)
         self.prior = Prior(space) if any(parameter.prior for parameter in space.parameters) else None
+        ranges = self.prior or space
+        self.scale = scale or SearchScale(ranges.low, ranges.high, space.initial)
         self.rough = False
         self.noise = 3e-3
 
@@ -67,7 +68,7 @@ class Objective:
 
     def useful_cores(self) -> int:
         """One, where a whole fit would take less time than starting workers. This also loads the kernels for them."""
-        own, z = self.copy(rough=True), self.scale.search(self.likelihood.space.initial)
+        own, z = self.copy(rough=True), self.scale.start
         own(z)
         began = time.perf_counter()
         quick = own(z) and (time.perf_counter() - began) * 100 * len(z) < 0.5  # some 100 evaluations a parameter

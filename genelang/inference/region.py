@@ -25,8 +25,7 @@ def drawn_back(objective: Objective, top: Climb) -> Climb:
     """The top, or if it lies on a plateau a point near the edge, where the slopes still tell how the data lean."""
     if np.linalg.eigvalsh(top.point.information)[0] > 1:
         return top
-    start = objective.scale.search(objective.likelihood.space.initial)
-    found = climb(objective.copy(), top.resumed(top.point), 2e-3, 30, tether(start, 0.01))
+    found = climb(objective.copy(), top.resumed(top.point), 2e-3, 30, tether(objective.scale.start, 0.01))
     return found if 0 < top.point.value - found.point.value < DROP / 3 else top
 
 
@@ -38,7 +37,6 @@ class Region:
 
     def __init__(self, objective: Objective, top: Climb, others: Sequence[Climb] = ()) -> None:
         self.objective, self.top = objective, top
-        self.start = objective.scale.search(objective.likelihood.space.initial)
         self.centre = drawn_back(objective, top)
         self.witnesses = [top, self.centre, *(one for one in others if top.point.value - one.point.value < DROP)]
         self.edge: list[np.ndarray] = []  # z where each walk ended
@@ -57,7 +55,10 @@ class Region:
 
         def follow(job: tuple[int, Climb]) -> End:
             walk = self.walk(*sides[job[0]])
-            horizon = np.fmax(walk.level(self.top.point.z) + math.log(1e3), walk.level(self.start) + math.log(1e4))
+            # A start may itself lie far out on a plateau, as in a fitted file, so ordinary sizes are always passed.
+            ordinary = 0.0 if walk.quantity.logged else math.nan
+            sizes = [walk.level(self.top.point.z), walk.level(self.objective.scale.start) + math.log(10), ordinary]
+            horizon = np.nanmax(sizes) + math.log(1e3)
             return walk.end(job[1], float(horizon), insist)
 
         for _ in range(4):

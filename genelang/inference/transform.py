@@ -57,7 +57,7 @@ class SearchScale:
     """Into a box, for optimisers, which must be able to rest on a bound.
 
     z is log x where the range is positive, and asinh(x / size) elsewhere: linear about zero and a log far from it.
-    Where the range has no end on that scale, the box ends a factor of e^REACH from the size of the start.
+    Where the range has no end on that scale, the box ends a factor of e^REACH beyond the start, and beyond 1.
     """
 
     REACH = 30.0
@@ -69,9 +69,10 @@ class SearchScale:
         self.size = np.where(start != 0, np.abs(start), np.minimum(1.0, (high - low) / 4))
         centre = np.where(self.logged, np.log(self.size), 0.0)
         lower, upper = self._unclipped(low), self._unclipped(high)
-        self.lower = np.where(np.isfinite(lower), lower, np.minimum(centre, upper) - self.REACH)
-        self.upper = np.where(np.isfinite(upper), upper, np.maximum(centre, lower) + self.REACH)
+        self.lower = np.where(np.isfinite(lower), lower, centre.clip(max=0).clip(max=upper) - self.REACH)
+        self.upper = np.where(np.isfinite(upper), upper, centre.clip(min=0).clip(min=lower) + self.REACH)
         self._endless = np.isinf(lower), np.isinf(upper)
+        self.start = self.search(np.where(self.logged, self.size, start))  # zero has no place on a log scale
 
     def confines(self, z: np.ndarray, gradient: np.ndarray) -> bool:
         """Whether z presses against a side of the box that is no bound of a range."""

@@ -56,6 +56,15 @@ def test_cross_validation_scores_each_replicate_by_the_others_on_any_number_of_c
         assert compare([model], seed=3) == ranked
 
 
+def test_a_dask_cluster_gives_the_same_ranking(study):
+    from distributed import LocalCluster
+
+    model = study(TABLE, HEAT, "replicate = day")[0]
+    options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        assert compare([model], scheduler=cluster.scheduler_address) == compare([model])
+
+
 def test_replicates_that_are_the_conditions_cannot_cross_validate(study):
     ranked = compare([study(TABLE, HEAT, "replicate = hot")[0]])
     assert (ranked.criterion, ranked.findings[0].kind) == ("bic", "replicate_alone")

@@ -141,6 +141,12 @@ def test_an_optimum_is_never_an_artefact_of_the_solver(squares):
     assert ends(found.parameters["k"]) == (pytest.approx(9 / Z**2, rel=0.03), None)
 
 
+@pytest.mark.parametrize("start", ["0 in [0, inf]", "1e-12"])
+def test_a_start_on_a_plateau_hides_neither_the_estimate_nor_its_limits(squares, start):
+    found = estimate(squares(f"param leak = {start}", lambda leak: [(leak - 0.3) / 0.1])).parameters["leak"]
+    assert (found.estimate, *ends(found)) == pytest.approx((0.3, 0.3 - 0.1 * Z, 0.3 + 0.1 * Z), rel=5e-3)
+
+
 def test_an_optimum_found_once_is_said_to_be(squares):
     likelihood = squares("param a = 1", lambda a: [log(a / 3)])
     assert kinds(estimate(likelihood, starts=1)) == ["not_converged"]
