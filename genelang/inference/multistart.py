@@ -72,12 +72,15 @@ def _finals(objective: Objective, places: list[list[Climb]]) -> list[tuple[Climb
         return (_sound(objective, polish(own, Climb.at(point)), place[0]), len(place)) if point else None
 
     finals: list[tuple[Climb, int]] = []
-    for first in range(0, min(len(places), 3 * _FINALISTS), _FINALISTS):
-        leader = places[first][0].point.value
-        if any(one.point.value > leader - ALIKE for one, _ in finals):
+    for _ in range(3):
+        if not places or any(one.point.value > places[0][0].point.value - ALIKE for one, _ in finals):
             break
-        batch = [place for place in places[first : first + _FINALISTS] if place[0].point.value > leader - MARGIN]
-        finals += filter(None, parallel_map(finish, batch))
+        values = [place[0].point.value for place in places]
+        near = [at for at, value in enumerate(values) if value > values[0] - MARGIN]
+        # Each distinct value comes first, so that the scatter along one ridge does not crowd out another optimum.
+        chosen = sorted(near, key=lambda at: at > 0 and values[at] > values[at - 1] - SAME)[:_FINALISTS]
+        finals += filter(None, parallel_map(finish, [places[at] for at in chosen]))
+        places = [place for at, place in enumerate(places) if at not in chosen]
     return finals
 
 

@@ -102,9 +102,8 @@ class Walk:
                 return End(None, path)
             near, smooth = abs(found.drop - DROP) < 0.06, _joins(inside, found)
             if near and smooth and found.slope * (found.u - first) > 2 * abs(found.drop - DROP):
-                return End(
-                    self.direction * (found.u + _newton(found)), [*path, found.climb], None, self._held_by(found)
-                )
+                end = self.direction * (found.u + _newton(found))
+                return End(end, [*path, found.climb], held_by=self._held_by(found))
             if found.drop <= DROP:
                 stuck = stuck + 1 if found.u - inside.u < 0.05 * distance else 0
                 if found.u > inside.u or origin is inside:

@@ -42,8 +42,9 @@ class Scouts:
             self.tried, basins = goal, self.basins()
             # By the rule of Boender and Rinnooy Kan (1987), less than half an optimum is left after so many more.
             wanted = 2 * len(basins) ** 2 + 3 * len(basins) + 2 - len(self.found)
+            # Failing that, the more starts were made, the fewer need to have reached the best.
             needed = 0 if goal >= 12 * n else 2 if goal >= 8 * n else 5 if goal >= 4 * n else math.inf
-            if goal == starts or (not starts and (wanted <= 0 or len(basins[0] if basins else ()) >= needed)):
+            if goal == starts or (not starts and (not basins or wanted <= 0 or len(basins[0]) >= needed)):
                 return
             goal += max(8, min(4 * n if starts else wanted, 4 * n - goal % (4 * n)))
 
