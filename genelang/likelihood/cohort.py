@@ -32,13 +32,13 @@ class Planes(NamedTuple):
 
     plane_of: np.ndarray
     own: Mapping[int, int]
-    count: int
+    total: int
 
     @classmethod
     def of(cls, program: Program, space: ParameterSpace, cells: Cells) -> Planes:
         plane_of, own, count = np.zeros(len(program.model.parameters), np.int32), dict[int, int](), 1
         for j, parameter in enumerate(program.model.parameters):
-            if parameter.per in cells.covariates and cells.trace is not None:
+            if parameter.per and parameter.per in cells.covariates and cells.trace is not None:
                 pairs = distinct([cells.trace, cells.covariates[parameter.per]], len(cells))[0]
                 if len(pairs) > len(np.unique(cells.trace)):
                     entries = [i for i, part in enumerate(space.parameters) if part.name == parameter.name]
@@ -112,7 +112,7 @@ class Cohort:
         grids = self.grids = arrange(self.cell, np.column_stack([leg, self.points, site[at], self.channel]))
         self.measured, self.weights = aligned(2, grids.places)
         self.measured[grids.place], self.weights[grids.place] = table[at, self.channel], cells.weight[self.row]
-        self.entries = np.full((len(grids.bounds) - 1, planes.count), -1)
+        self.entries = np.full((len(grids.bounds) - 1, planes.total), -1)
         owner, sites = np.repeat(np.arange(len(self.entries)), np.diff(grids.bounds)), grids.readings[:, SITE]
         self.entries[owner[:, None], plane_of[sites]] = positions[sites]
 

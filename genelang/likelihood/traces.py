@@ -44,7 +44,7 @@ class TraceTerm:
 
     def bench(self, derivatives: bool = False) -> Bench:
         if derivatives not in self._benches:
-            layout = (self.planes.plane_of, self.planes.count) if derivatives else ()
+            layout = (self.planes.plane_of, self.planes.total) if derivatives else ()
             self._benches[derivatives] = Bench(Workspace(self.program, *layout), self.cohorts)
         return self._benches[derivatives]
 
@@ -65,7 +65,7 @@ class TraceTerm:
             raise AccuracyError(Diagnostic(f"the {what} of {self.cells.name} is not finite at these values", mend=mend))
         if effort is self.effort and misfit * effort.tolerance > 0.05 and not self.program.stationary:
             # Far from a fit, a relative error of the path is one of χ², which is then large.
-            return self._evaluate(x, derivatives, Effort(max(0.02 / misfit, _TIGHTEST)))
+            return self._evaluate(x, derivatives, Effort(max(0.02 / misfit, effort.tolerance / 1000)))
         return Evaluation(total, 0.0, gradient, information) if derivatives else Evaluation(total, 0.0)
 
     def verify(self, x: np.ndarray, derivatives: bool = False) -> Evaluation:

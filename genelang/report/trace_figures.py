@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,16 @@ def trace_figures(likelihood: Likelihood, x: np.ndarray) -> list[Figure]:
     figures, unit = [], likelihood.model.time_unit
     for term in lna_terms(likelihood):
         followed = term.cells.trace is not None
-        table = f" in {term.cells.name}" if len(likelihood.data) > 1 else ""
+        table = f" in {Path(term.cells.name).name}" if len(likelihood.data) > 1 else ""
         for channel in trace_channels(term, x, min(200, max(20, 1_000_000 // len(term.cells))) * followed):
             figures += [_moments(channel, unit, table), _innovations(channel, unit, table)]
         if followed:
             figures.append(hidden_figure(term, x, table))
     return figures
+
+
+def _rms(series: np.ndarray, channel: Channel) -> np.ndarray:
+    return np.sqrt(np.average(series**2, 0, channel.weight) + 1e-300)
 
 
 def _lags(channel: Channel, series: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -93,7 +98,7 @@ def _moments(channel: Channel, unit: str | None, table: str) -> Figure:
             panels[1].set(xlabel=time_label(unit), ylabel="Standard deviation", ylim=(0, None))
             if columns == 3:
                 series = (np.column_stack([part.measured, part.drawn]) - part.mean[:, None]) / part.sd[:, None]
-                apart, products, _ = _lags(part, series / np.sqrt(np.average(series**2, 0, part.weight)), MOST_LAGS)
+                apart, products, _ = _lags(part, series / _rms(series, part), MOST_LAGS)
                 if len(apart):
                     low, middle, high = np.quantile(products[:, 1:], [0.025, 0.5, 0.975], axis=1)
                     drawn["autocorrelation"] = _against(panels[2], apart, products[:, 0], middle, low, high)
@@ -121,7 +126,7 @@ def _innovations(channel: Channel, unit: str | None, table: str) -> Figure:
         axes[1].plot(curve, np.exp(-(curve**2) / 2) / np.sqrt(2 * np.pi), color=FITTED)
         axes[1].set(xlabel="Innovation (sd)", ylabel="Density")
         if followed:
-            _, products, pairs = _lags(channel, z[:, None] / np.average(z**2, weights=channel.weight) ** 0.5, 20)
+            _, products, pairs = _lags(channel, z[:, None] / _rms(z, channel), 20)
             lags = np.arange(1, len(pairs) + 1)
             axes[2].fill_between(lags, -1.96 / pairs**0.5, 1.96 / pairs**0.5, color=FITTED, alpha=0.15, linewidth=0)
             axes[2].plot(lags, products[:, 0], "o", color=MEASURED)

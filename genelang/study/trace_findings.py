@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
@@ -52,7 +54,7 @@ def _misfit(channel: Channel, failed: list[Test], several: bool) -> Finding:
         elsewhere = [test.where for test in others if test.where not in ("", worst.where)]
         places = "; also ".join(filter(None, [worst.where, listed(list(dict.fromkeys(elsewhere)), NAMED)]))
         symptoms.append(worst.symptom + (f" ({places})" if places else ""))
-    subject = channel.name + (f" in {channel.cells.name}" if several else "")
+    subject = channel.name + (f" in {Path(channel.cells.name).name}" if several else "")
     text = (
         f"The model does not fit {subject}: {'; '.join(symptoms)}. Look at the innovations, and try "
         f"{_ADVICE[failed[0].kind]}. The intervals assume a right model, so read them as the least uncertainty "
@@ -63,7 +65,7 @@ def _misfit(channel: Channel, failed: list[Test], several: bool) -> Finding:
 
 def _outliers(likelihood: Likelihood, term: TraceTerm, channel: Channel, x: np.ndarray, level: float) -> list[Finding]:
     """Real innovations have heavier tails than the LNA's, so each is judged against its own cell's, by Student's t."""
-    z, cells = channel.innovation, channel.cells
+    z, cells, table = channel.innovation, channel.cells, Path(channel.cells.name).name
     _, first, cell, frames = np.unique(channel.cell, True, True, True)
     usual = max(1.0, 1.4826 * float(np.median(np.abs(z))))
     capped = np.minimum(z**2, (3 * usual) ** 2)
@@ -77,11 +79,11 @@ def _outliers(likelihood: Likelihood, term: TraceTerm, channel: Channel, x: np.n
     if len(odd):
         rows = [_reading(channel, value) for value in odd]
         subject = f"{len(odd):,} readings" if len(odd) > 1 else "one reading"
-        sentences.append(f"The model finds {subject} in {cells.name} nearly impossible: {listed(rows, NAMED + 1)}.")
+        sentences.append(f"The model finds {subject} in {table} nearly impossible: {listed(rows, NAMED + 1)}.")
         sentences += _influence(likelihood, term, channel, x, odd[0])
     if len(wild):
         names = listed([cells.trace_names[trace] for trace in channel.cell[first[wild]]], NAMED)
-        sentences.append(f"In {cells.name}, {channel.name} is far noisier than the model allows in trace {names}.")
+        sentences.append(f"In {table}, {channel.name} is far noisier than the model allows in trace {names}.")
     closing = "No row was dropped. Check the images for tracking errors, divisions or debris, and if you find them "
     closing += "leave those readings out."
     return [Finding("outlier", " ".join([*sentences, closing]))] if sentences else []

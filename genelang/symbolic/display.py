@@ -38,7 +38,7 @@ def name_latex(name: str) -> str:
         return r"\_".join(_word(part) if part else "" for part in name.split("_"))
     head, *marks = name.split("_")
     if found := re.fullmatch(r"(\D+)(\d+)|([^\x00-\x7f])(.+)", head):
-        head, *marks = *filter(None, found.groups()), *marks
+        head, marks = found[1] or found[3], [found[2] or found[4], *marks]
     return _word(head) + (f"_{{{','.join(map(_word, marks))}}}" if marks else "")
 
 

@@ -12,11 +12,9 @@ from typing import NamedTuple
 
 import sympy
 
-from genelang.diagnostics import Diagnostic, InputError, Span
 from genelang.model.checked import CheckedModel
-from genelang.model.expression import COMPARISONS, TIME, Apply, Expr, Name, names, substitute, walk
+from genelang.model.expression import TIME, Apply, Expr, Name, substitute
 from genelang.model.parts import Distribution, Intervention, Observation, Reaction
-from genelang.model.printing import expression_text
 from genelang.symbolic.conservation import Law
 
 Entries = dict[tuple[int, int], sympy.Expr]  # those of a matrix that are not zero
@@ -167,35 +165,3 @@ def _dot(weights: Mapping[str, sympy.Expr], values: Mapping[str, sympy.Expr]) ->
 
 def _add(matrix: Entries, at: tuple[int, int], term: sympy.Expr) -> None:
     matrix[at] = matrix.get(at, sympy.S.Zero) + term
-
-
-def refuse_unsuitable(model: CheckedModel) -> None:
-    """Raises for each construct that has no linear noise approximation."""
-    counts = "for counts in snapshots, use the FSP"
-    faults = [
-        Diagnostic(
-            f"the LNA cannot follow {species.name}, whose molecules last a fixed time",
-            species.span,
-            f"let it pass through a few species with first-order rates instead; {counts}",
-        )
-        for species in model.species
-        if species.lasts is not None
-    ]
-    faults += [
-        Diagnostic(f"the LNA cannot select cells by `given`, as {part.name} does", part.span, counts)
-        for part in model.observations
-        if part.given is not None
-    ]
-    parts: list[tuple[Span, Iterable[Expr]]] = [(part.span, part.expressions) for part in model.observations]
-    parts += [(part.span, [part.rate, *(burst.mean for burst in part.bursts)]) for part in model.reactions]
-    parts += [(event.span, event.assignments.values()) for event in model.interventions]
-    random = {*model.counted, *(noise.name for noise in model.noises)}
-    for span, exprs in parts:
-        for node in walk(*map(model.expand, exprs)):
-            if isinstance(node, Apply) and node.op in (*COMPARISONS, "mod") and names(node) & random:
-                cause = f"the LNA needs smooth functions of the counts, and `{expression_text(node)}` is a threshold"
-                mend = f"write a smooth one such as hill(x, K, n), or multiply by a gene's state; {counts}"
-                faults.append(Diagnostic(cause, span, mend))
-                break
-    if faults:
-        raise InputError(*faults)

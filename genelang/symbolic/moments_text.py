@@ -14,7 +14,8 @@ from genelang.model.printing import expression_text
 from genelang.symbolic.algebra import Flat, Select
 from genelang.symbolic.conservation import conservation_laws
 from genelang.symbolic.display import expression_latex, name_latex
-from genelang.symbolic.moments import Equations, refuse_unsuitable
+from genelang.symbolic.moments import Equations
+from genelang.symbolic.suitability import refuse_unsuitable
 
 
 class _Less(Flat):

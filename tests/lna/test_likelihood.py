@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import multivariate_normal, norm, poisson
 
 import genelang
 from genelang.diagnostics import InputError
@@ -175,6 +175,16 @@ def test_gradient_where_the_mean_crosses_a_kink(long_table):
     found = likelihood.verify(likelihood.initial, True)
     assert found.log_likelihood == pytest.approx(exact([50]), abs=1e-5)
     assert found.gradient == pytest.approx(differences(exact, likelihood.initial), rel=1e-4)
+
+
+def test_counts_and_traces_are_scored_together(tmp_path):
+    (tmp_path / "counts.csv").write_text("R\n18\n25\n")
+    (tmp_path / "traces.csv").write_text("trace,time,R\na,0,22\na,1,17\n")
+    text = 'species R\n0 -> R @ 20\nR -> 0 @ 1\nstart steady\ndata "counts.csv"\ndata "traces.csv"'
+    (tmp_path / "a.gene").write_text(text)
+    trace = multivariate_normal([20, 20], 20 * np.exp([[0, -1], [-1, 0]])).logpdf([22, 17])
+    total = trace + poisson(20).logpmf([18, 25]).sum()
+    assert genelang.load(tmp_path / "a.gene").score().log_likelihood == pytest.approx(total, abs=1e-5)
 
 
 def test_readings_that_the_model_leaves_no_doubt_about(long_table):

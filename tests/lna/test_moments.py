@@ -56,6 +56,16 @@ def test_a_random_total_survives_the_steady_state():
     assert moments(text.format("= 80") + "\nat 1: A = A + 40", [30]).ravel() == pytest.approx([30, 22.5])
 
 
+def test_a_rate_of_zero_conserves():
+    text = "species A = 80, R\nparam k = 0 in [0, 1]\nA <-> R @ 1, 3\nA -> 0 @ k\nstart steady"
+    assert moments(text).ravel() == pytest.approx([20, 15])
+
+
+def test_a_root_of_a_count_that_starts_at_zero():
+    found = moments("species A, R\n0 -> A @ 4\n0 -> R @ sqrt(A)", [9])
+    assert found.ravel() == pytest.approx([36, 36 + 9**2 / 6], rel=1e-5)
+
+
 def test_a_sum_of_kernels():
     text = f"{DECAY}0 -> R @ 40\nstart steady\n"
     text += "observe y ~ binomial(n = R, p = 0.5) + poisson(mean = 3) + normal(mean = 1, sd = 2)"
@@ -84,6 +94,7 @@ def test_the_start_chooses_between_stable_states(start, bracket):
         ),
         (f"{DECAY}param k = 2\n0 -> R @ k - t", r"rate of 0 -> R is negative .* at t = [2-5].*k = 2"),
         (f"{DECAY}param on = 3\n0 -> R @ sqrt(on - t)", "rate of 0 -> R is undefined at t = 3"),
+        ("species R = 50, I = 5\nR + I -> 2 I @ 0.05\nI -> 0 @ 1\nstart steady", "more than one"),
         ("species R = 2\nR -> 0 @ propensity 1", "mean of R is negative"),
         (f"{DECAY}0 -> R @ if R < 5 then 2 else 0", "`R < 5` is a threshold"),
         (f"{DECAY}0 -> R @ 3\nobserve y = if R >= 2 then R else 0", "is a threshold"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from genelang.model.parts import Distribution
 from genelang.solvers.circumstances import circumstances, early_input
 from genelang.solvers.lna.program import Program
 from genelang.solvers.lna.workspace import Workspace
+from genelang.symbolic.conservation import conservation_laws
 
 
 def counts(program: Program, values: Values, state: np.ndarray) -> dict[str, Any]:
@@ -69,10 +71,28 @@ def failure(work: Workspace, values: Values, status: int) -> GenelangError:
 def unsteady(work: Workspace, status: int) -> InputError:
     model, state = work.program.model, work.means[0]
     if work.program.linear or not np.abs(state).max(initial=0) < 1e12:
-        why = "a count grows without bound, since nothing removes it as fast as it is made"
+        why = "a count is made faster than it is removed, or cells can end in different states"
     elif status == UNSTABLE:
         why = "the mean keeps growing or oscillating, or rests where the least fluctuation would tip it"
     else:
         why = "the mean keeps growing or oscillating"
     mend = "check the rates, or drop `steady` and give the counts at the start"
     return InputError(Diagnostic(f"the start leads to no stable steady state: {why}", model.start.span, mend))
+
+
+def refuse_fates(work: Workspace, values: Values, t: float) -> None:
+    """A steady state may keep a disturbance only in a total, which rates of zero may add to those of the scheme.
+
+    In any other such direction, where a cell ends depends on the chance events on its way.
+    """
+    model, known = work.program.model, _known(work, values)
+    random = {*model.counted, *(noise.name for noise in model.noises)}
+    live = [
+        part
+        for part in model.reactions
+        if model.reads(part.rate) & random or evaluate(model.expand(part.rate), known, t)
+    ]
+    totals = conservation_laws(replace(model, reactions=tuple(live)))
+    if work.lasting.sum() > len(totals) - work.program.fixed_laws + 0.5:
+        cause = "there is no single steady state: the declared start can end in more than one"
+        raise InputError(Diagnostic(cause, model.start.span, "add a way back between them, or leave out steady"))

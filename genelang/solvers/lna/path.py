@@ -12,7 +12,7 @@ from genelang.kernels.lna.constant import begin, hold, settle
 from genelang.kernels.lna.layout import BUDGET, DONE, FROZEN, TOLERANCE, VIOLATED
 from genelang.kernels.lna.travel import travel
 from genelang.model.checked import Values
-from genelang.solvers.lna.faults import failure, unsteady, violation
+from genelang.solvers.lna.faults import failure, refuse_fates, unsteady, violation
 from genelang.solvers.lna.program import Program, follows_parameters
 from genelang.solvers.lna.sites import NO_VECTOR, Sites
 from genelang.solvers.lna.workspace import Workspace
@@ -109,12 +109,13 @@ class Path:
                 program.clock, program.dynamics, [values], self._first, at, self._first, None, work.plane_of[None]
             )
             clock = sites.fill(work, NO_VECTOR, np.zeros((1, work.planes, 1 + len(model.interventions))))[0]
-            for event, time in zip([model.start, *model.interventions], clock[0], strict=True):
+            spans = [model.start.span, *(event.span for event in model.interventions)]
+            for span, time in zip(spans, clock[0], strict=True):
                 if not np.isfinite(time):
-                    raise InputError(Diagnostic(f"the time of this event is {time}", event.span))
+                    raise InputError(Diagnostic(f"the time of this event is {time}", span))
                 if time < clock[0, 0]:
                     cause = f"this intervention, at {time:g}, comes before the start, at {clock[0, 0]:g}"
-                    raise InputError(Diagnostic(cause, event.span))
+                    raise InputError(Diagnostic(cause, span))
             order = np.argsort(clock[0], kind="stable")
             fields = np.array([work.fields[field.number] for field in (program.start, *program.interventions)])
             events = self._events[key] = Events(clock[0, order], np.ascontiguousarray(clock.T[order]), fields[order])
@@ -143,3 +144,5 @@ class Path:
                 status = settle(work.address, field, frozen, False, work.points)
         if status != DONE:
             raise violation(work, self.values) if status == VIOLATED else unsteady(work, status)
+        if sum(work.lasting.tolist()) > len(program.laws) - program.fixed_laws + 0.5:
+            refuse_fates(work, self.values, frozen)

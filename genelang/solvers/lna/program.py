@@ -19,8 +19,9 @@ from genelang.solvers.lna.requirements import Requirement
 from genelang.symbolic.algebra import FLAT, Power, Select, T, symbol, to_sympy
 from genelang.symbolic.conservation import conservation_laws
 from genelang.symbolic.lower import Lowering
-from genelang.symbolic.moments import Equations, Linearised, refuse_unsuitable, variables
+from genelang.symbolic.moments import Equations, Linearised, variables
 from genelang.symbolic.relevance import relevant
+from genelang.symbolic.suitability import refuse_unsuitable
 
 
 class Field:
@@ -80,6 +81,7 @@ class Program:
         refuse_unsuitable(model)
         self.model, self.laws = model, conservation_laws(model)
         self.names = variables(model, self.laws)
+        self.fixed_laws = sum(law.fixed for law in self.laws)
         n = self.n = len(self.names)
         self.width = LANES * max(1, -(-n // LANES))
         self.size = (2 * n + 1) * self.width
@@ -130,7 +132,7 @@ class Program:
         lowering = Lowering(self.model, order)
         counts = [symbol(f"x{i}") for i, name in enumerate(order) if name in self.model.counted]
         # A trial step may take a mean just below zero, where a Hill function is undefined; at zero its logarithm is.
-        positive = {x: Select(FLAT["<"](x, 0), 0, x) + 1e-100 for x in counts}
+        positive = {x: Select(FLAT["<"](x, 0), 0, x) + 1e-30 for x in counts}
 
         def convert(expr: Expr) -> sympy.Expr:
             return to_sympy(lowering(expr)).replace(Power, lambda base, *rest: Power(base.xreplace(positive), *rest))

@@ -70,7 +70,10 @@ class Workspace:
             "spread": np.zeros(program.n),
             "stages": aligned(STAGES, *self._shape),
             "powers": aligned(POWERS, program.size),
-        } | {name: aligned(*self._shape) for name in BLOCKS}
+            **{name: aligned(*self._shape) for name in BLOCKS},
+        }
+        # After `settle`, the diagonal of F at infinite time: its sum counts the directions that never relax.
+        self.lasting = np.ravel(self._parts["trial"])[program.width :: program.width + 1][: program.n]
         self._struct = SYSTEM.pack(self._parts)
         self.address = self._struct.ctypes.data
         self.points, self.legs = aligned(2, *self._shape), aligned(1, *self._shape)
