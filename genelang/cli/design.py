@@ -69,8 +69,8 @@ def _print_design(found: Design) -> None:
         for name, each in found.intervals["even"].items()
     ]
     print_table(["", "value", *(PLANS[plan] for plan in found.intervals)], rows, digits=4)
-    table = found.table()
-    if len(table) > 1:
+    if "best" in found.intervals:
+        table = found.table()
         print()
         print_paragraph("The best spread of the same cells. Keep a few others too, to test the model:")
         print_table(list(table), [row for row in zip(*table.values(), strict=True) if row[-1]], digits=12)

@@ -45,7 +45,7 @@ class PosteriorDensity:
         """[point, coordinate] to log-densities; −inf where the model is invalid, NaN where it cannot be solved."""
         xs, slopes, _ = self.transform.expand(points)
         found = self._measure(xs, slopes).tolist()
-        far = ((points < self.surveyed[0]) | (points > self.surveyed[1])).any(axis=1).tolist()
+        far = np.any((points < self.surveyed[0]) | (points > self.surveyed[1]), axis=1).ravel().tolist()
         for i, x in enumerate(xs):
             try:
                 value = found[i] + self.prior(x)

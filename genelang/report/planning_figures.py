@@ -50,7 +50,7 @@ def prediction_figure(found: Prediction) -> Figure:
                     tables.append(_band(axes, np.arange(reach), rows, colour, label) | {"panel": f"counts of {name}"})
                 # Cells that have made nothing yet would flatten every other curve.
                 top = 1.5 * pmfs[2][picks, 1:].max(initial=0.0)
-                cut = 0 < 3 * top < pmfs[0][picks].max()
+                cut = 0 < 1.5 * top < pmfs[0][picks].max()
                 axes.set(xlabel=f"{name} (count in a cell)", ylabel="Probability" + " (cut at the top)" * bool(cut))
                 axes.set_ylim(0, top if cut else None)
         for axes in free:
@@ -59,7 +59,7 @@ def prediction_figure(found: Prediction) -> Figure:
                 tables.append(_band(axes, times, shares, COLOURS[i % len(COLOURS)], state) | {"panel": "gene states"})
             axes.set(xlabel=time_label(found.time_unit), ylabel="Share of gene copies", ylim=(-0.02, 1.02))
         for axes in panels:
-            axes.legend(axes.lines, [line.get_label() for line in axes.lines])
+            axes.legend(axes.lines, [str(line.get_label()) for line in axes.lines])
         caption = f"Lines are at the estimates. Bands are 95%, point by point, from the {found.source}."
         return finish(drawing, "prediction", "Prediction", caption, *tables)
 

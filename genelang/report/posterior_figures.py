@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,9 +35,9 @@ def _logged(values: np.ndarray) -> bool:
     return bool(values.min() > 0 and values.max() > 10 * values.min())
 
 
-def _few_ticks(axes: Axes, axis: str, values: np.ndarray) -> None:
+def _few_ticks(axes: Axes, axis: Literal["x", "y"], values: np.ndarray) -> None:
     axes.set(**{f"{axis}scale": "log" if _logged(values) else "linear"})
-    axes.locator_params(axis=axis, **({"numticks": 4} if _logged(values) else {"nbins": 3}))
+    axes.locator_params(axis, None, **({"numticks": 4} if _logged(values) else {"nbins": 3}))
 
 
 def _marginals(space: ParameterSpace, draws: Mapping[str, np.ndarray]) -> Figure:

@@ -37,7 +37,7 @@ _VAGUE = 3.5  # a standard error of the log beyond which an interval would span 
 class Design:
     """`information` is by log-parameter, for the new cells alone and spread evenly.
 
-    `intervals` has those of the plans "even" and "best", and with data already taken those of "now".
+    `intervals` has those of the plan "even"; of "best" where there is a choice; and of "now" where there are data.
     """
 
     names: tuple[str, ...]
@@ -114,7 +114,7 @@ def design(
     if fit:
         known += Likelihood(model, fit.data, space).evaluate(x, derivatives=True).information * size * size[:, None]
     counts = whole_shares(d_optimal(each * cells * len(each), known), cells * len(each))
-    plans = {"even": cells * each.sum(axis=0), "best": np.tensordot(counts, each, 1)}
+    plans = {"even": cells * each.sum(axis=0)} | ({"best": np.tensordot(counts, each, 1)} if len(each) > 1 else {})
     prior = np.diag(Prior(space).curvature(x) * size**2)
     derived = Derived(Likelihood(model, fit.data if fit else (), space))
     intervals = {

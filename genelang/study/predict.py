@@ -24,6 +24,7 @@ from genelang.study.result import Finding, Fit, Progress, silent
 
 DRAWS = 400
 _MOST_DIRECTIONS = 24
+_CAVEATS = ("misfit", "unidentified", "lna_unsuitable", "not_converged", "model_changed", "data_changed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ def predict(
     else:
         source, points = "intervals", [*fit.plausible, *_extremes(fit, x, best, attempt)] if len(x) else []
     others = [one for one in parallel_map(attempt, points, partial(progress, "Finding bands")) if one]
-    findings = [one for one in fit.findings if one.kind in ("misfit", "not_converged", "model_changed", "data_changed")]
+    findings = [one for one in fit.findings if one.kind in _CAVEATS]
     if len(others) < len(points):
         text = f"The model cannot be solved under these conditions at {len(points) - len(others)} of {len(points)} "
         findings.append(Finding("band_incomplete", text + "plausible sets of values, so the bands may be too narrow."))

@@ -27,7 +27,7 @@ def prior_share(prior: Prior, entry: int, values: np.ndarray) -> np.ndarray:
 def dominated_posterior(space: ParameterSpace, draws: Mapping[str, np.ndarray]) -> list[Finding]:
     """By the area that the two densities have in common."""
     prior, overlaps = Prior(space), {}
-    for entry in np.flatnonzero(prior.declared):
+    for entry in np.flatnonzero(prior.declared).tolist():
         shares = prior_share(prior, entry, draws[space.names[entry]])
         seen = np.histogram(shares, _BINS, (0.0, 1.0))[0] / shares.size
         overlaps[space.names[entry]] = np.minimum(seen, 1 / _BINS).sum()
@@ -37,7 +37,7 @@ def dominated_posterior(space: ParameterSpace, draws: Mapping[str, np.ndarray]) 
 def dominated_intervals(space: ParameterSpace, estimates: Mapping[str, Estimate]) -> list[Finding]:
     """For a fit with no posterior, by the share of the prior that the interval still holds."""
     prior, covered = Prior(space), {}
-    for entry in np.flatnonzero(prior.declared):
+    for entry in np.flatnonzero(prior.declared).tolist():
         found = estimates[space.names[entry]]
         low = prior.low[entry] if found.low is None else found.low
         high = prior.high[entry] if found.high is None else found.high

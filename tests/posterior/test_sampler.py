@@ -76,7 +76,8 @@ def test_a_thin_ridge_that_turns_a_corner():
     assert not found.failing().any()
     for edge in (-6, 0, 3):
         seen = (found.draws[..., 0] - found.draws[..., 1] > edge).mean()
-        assert seen == pytest.approx(mass[gap > edge].sum() / mass.sum(), abs=0.03)
+        share = mass[gap > edge].sum() / mass.sum()
+        assert abs(seen - share) < 4 * np.sqrt(share * (1 - share) / found.ess.min())
 
 
 def test_a_second_optimum_gets_its_share():
