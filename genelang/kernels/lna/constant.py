@@ -115,6 +115,9 @@ def settle(system: int, field: int, t: float, linear: bool, point: np.ndarray) -
         distance = 0.0
         for i in range(s.n):
             distance += abs(limit[i]) / (abs(here[i]) + (1e-3 if turn == 0 else 1e-9))
+            # What dies out must end at exactly zero, or its trace would seem to steady what it acts on.
+            if not linear and abs(here[i] + limit[i]) < 1e-6 * abs(here[i]):
+                limit[i] = -here[i]
         if not (distance <= _NEAR or linear or turn > 0):
             return FAR
         for at in range(0, s.extent, s.size):
