@@ -22,7 +22,7 @@ from genelang.solvers.fsp.compiled import Compiled
 from genelang.solvers.fsp.course import UNDERESTIMATE, Demand
 from genelang.solvers.fsp.projection import MOST_STATES
 from genelang.solvers.fsp.rows import Rows
-from genelang.solvers.fsp.sizing import Outcome, Solver
+from genelang.solvers.fsp.solver import Outcome, Solver
 
 # What a whole table's log-likelihood may be off by. The first is an estimate, and has its margin.
 INTEGRATION_ERROR, TRUNCATION_ERROR = 0.045 / UNDERESTIMATE, 0.005

@@ -15,8 +15,8 @@ from genelang.likelihood.fitted import Joint, Marginal
 from genelang.model.checked import Values
 from genelang.solvers.fsp.compiled import Compiled
 from genelang.solvers.fsp.distributions import Distributions, is_counts
-from genelang.solvers.fsp.sizing import Solver
 from genelang.solvers.fsp.solve import ACCURACY, solve_accurately
+from genelang.solvers.fsp.solver import Solver
 
 _MOST_CONTEXTS = 100  # beyond which the cells' covariates are stood for by evenly spaced quantiles
 _MOST_JOINT_CONTEXTS = 4

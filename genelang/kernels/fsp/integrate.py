@@ -30,7 +30,7 @@ from genelang.kernels.fsp.system import (
     Status,
     system_at,
 )
-from genelang.kernels.fsp.vectors import TERMS, add_difference, clear, combine, distance, raise_to, wide_distance
+from genelang.kernels.fsp.vectors import TERMS, add_difference, clear, combine, distance, wide_distance
 from genelang.kernels.jit import call, kernel, pointer
 from genelang.kernels.lanes import eights
 
@@ -190,7 +190,6 @@ def _segment(
                 lagrange(s.times, _head(s), min(order, taken) + 1, outputs[row] - begin, s.work)
                 report(s, min(order, taken) + 1, s.work, row, found, found_wide)
                 row += 1
-        raise_to(s.peak, _slot(s.history, s.size, _head(s)), s.size)
         if not error <= 1:
             failures = failures + 1 if _head(s) == first else 1
             order = max(1, order - (failures > 1))
@@ -246,8 +245,8 @@ def shift_instant(address: int, t: float, slots: np.ndarray, shift: np.ndarray, 
 def restart(address: int, states: np.ndarray, probabilities: np.ndarray) -> None:
     """Forgets the last solve, and puts these probabilities on these states."""
     s = system_at(address)
-    for vector in (s.history, s.errors, s.peak):
-        clear(vector, s.size)
+    clear(s.history, s.size)
+    clear(s.errors, s.size)
     clear(s.sensitivities, 8 * s.size * s.groups)
     clear(s.leak, s.axes)
     clear(s.largest, s.entries)

@@ -88,16 +88,16 @@ def stationary(address: int, t: float, slots: np.ndarray) -> tuple[int, int, int
     saved, y = np.zeros(s.exits), s.history
     for i in range(s.exits):
         _swap_exit(s, i, saved)
+    clear(s.guess, s.size)
     call(s.factor, s)
-    call(s.solve, s, 0, y, s.peak)
+    call(s.solve, s, 0, y, s.guess)
     mass, mode = 0.0, 0
     for state in range(s.size):
-        mass += s.peak[state]
-        mode = state if s.peak[state] > s.peak[mode] else mode
-    flawed = has_flaw(s, 0, s.peak)
+        mass += s.guess[state]
+        mode = state if s.guess[state] > s.guess[mode] else mode
+    flawed = has_flaw(s, 0, s.guess)
     for state in range(s.size):
-        s.guess[state] = s.peak[state]
-        s.peak[state] = y[state] = s.peak[state] * (1 / mass)
+        y[state] = s.guess[state] * (1 / mass)
     if s.control[DERIVATIVES]:
         _differentiate(s, t, p, mode)
     for i in range(s.exits - 1, -1, -1):

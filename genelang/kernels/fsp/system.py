@@ -72,7 +72,7 @@ _FLOATS = [
     *("sigma", "drain"),  # [lane], [state]
     *("factors", "scratch", "krylov", "scale"),  # the linear solver's
     *("history", "errors", "sensitivities"),  # [HISTORY, …]: p, its global error, and unit · dp/dθ
-    *("guess", "rhs", "peak"),  # the first two have room for all groups; `peak` is the largest p so far
+    *("guess", "rhs"),  # with room for all groups
     "unit",  # [parameter]
     *("leak", "rim"),  # [axis]: `rim` is the lowest count from which a step that is no burst leaves
     *("control", "times", "work"),  # `times` is a ring of the steps' ends, and `work` holds a formula's weights

@@ -59,13 +59,6 @@ def add_difference(out: Any, scale: float, plus: Any, minus: Any, length: int) -
 
 
 @routine
-def raise_to(peak: Any, vector: Any, length: int) -> None:
-    highest, y = eights(peak), eights(vector)
-    for i in range(length // 8):
-        highest[i] = larger(y[i], highest[i])
-
-
-@routine
 def distance(vector: Any, guess: Any, length: int, bulk: float, tail: float, floor: float) -> float:
     """The larger of the L1 distance over `bulk`, and the largest relative one above `floor` over `tail`."""
     y, z = eights(vector), eights(guess)

@@ -10,7 +10,7 @@ import numpy as np
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.kernels.fsp.generator import prepare_weights
 from genelang.kernels.fsp.integrate import advance, restart, shift_instant
-from genelang.kernels.fsp.system import Status
+from genelang.kernels.fsp.system import MOST_STEPS, STEPS, Status
 from genelang.kernels.lanes import aligned
 from genelang.model.checked import Values
 from genelang.model.parts import Level
@@ -25,7 +25,8 @@ from genelang.symbolic.delays import OBSERVED_AT
 # The estimate of the global error lags where steps shrink towards a peak or a cusp, at most by this factor in tests.
 UNDERESTIMATE = 4.0
 _NEVER = 1e300
-_MOST_STEPS = 2_000_000
+# The steps that a stretch may take, and how many more for each switch or peak: by whether it is to be accurate.
+_MOST_STEPS = {True: (100_000, 2000), False: (2500, 150)}
 _CERTAIN, _NO_TIME, _NO_STOPS = np.ones(1), np.zeros(2), np.empty(0)
 _NO_SHIFTS, _NO_SLOPES = np.empty((0, 0)), np.empty((0, 0, 0))
 
@@ -123,7 +124,7 @@ class Course:
             demand.bulk,
             demand.tail,
             demand.limits[0, 0],
-            _MOST_STEPS,
+            0,
             demand.corrected,
             space.groups,
             0,
@@ -169,6 +170,8 @@ class Course:
             stop = rows.stop if index < 0 else min(rows.stop, max(row, int(np.searchsorted(self.times, time))))
             due = min(int(self.times.searchsorted(observed)) if self._branches else row, len(run.demand.limits) - 1)
             line = schedule.timeline(slots, now, time)
+            steps, more = _MOST_STEPS[run.demand.corrected]
+            space.control[MOST_STEPS] = space.marks[STEPS] + steps + more * (len(line.edges) + len(line.stops))
             status = advance(
                 space.address, *line, self.times[row:stop], run.demand.limits[due:], found[row:stop], wide[row:stop]
             )
@@ -211,9 +214,8 @@ def _fork(trunk: Workspace, branch: Workspace) -> Callable[[], None]:
 
     def put(space: Workspace) -> None:
         places = (space.projection.find(trunk.projection.counts)[:, None] * block + np.arange(block)).ravel()
-        peak = space.peak.copy()
         restart(space.address, places, p)
-        space.errors[0, places], space.leak[:], space.peak[:] = error, leak, peak
+        space.errors[0, places], space.leak[:] = error, leak
         space.sensitivities[0][:, places] = slopes
 
     put(branch)

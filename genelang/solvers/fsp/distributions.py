@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from genelang.data.inputs import scope
 from genelang.kernels.fsp.readings import BINOMIAL, GEOMETRIC, NORMAL
 from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
+from genelang.solvers.fsp.classes import Classes
 from genelang.solvers.fsp.measurement import Channel, Measurement
 from genelang.solvers.fsp.noisy_rows import NoisyRows
 from genelang.solvers.fsp.rows import Rows
-from genelang.solvers.fsp.sizing import Outcome
+from genelang.solvers.fsp.solver import Outcome
 
 _MOST_COUNTS = 2_000_000
 _GRID = 400, 20_000  # the fewest and the most points of a density
@@ -29,6 +30,11 @@ def _filled(values: np.ndarray) -> np.ndarray:
     values = np.unique(values[np.isfinite(values)].round(9))
     counts = len(values) and values[0] >= 0 and values[-1] < _MOST_COUNTS and (values % 1 == 0).all()
     return np.arange(values[-1] + 1) if counts else values
+
+
+@lru_cache(maxsize=8)
+def _plain_support(classes: Classes, feature: int) -> np.ndarray:
+    return _filled(classes.factors[feature in classes.second][:, feature])
 
 
 def _moments(channel: Channel, arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,7 +102,7 @@ class Distributions:
         """The readings that can occur, or an even grid for a density."""
         channel = self.measurement.channels[index]
         if channel.plain is not None:
-            return _filled(outcome.classes.factors[channel.plain in outcome.classes.second][:, channel.plain])
+            return _plain_support(outcome.classes, channel.plain)
         arguments, weights = self._by_class(index, outcome, parameters)
         likely = arguments[weights > 1e-14]
         mean, variance, reach = _moments(channel, likely)
@@ -114,7 +120,7 @@ class Distributions:
         if known is None or not np.array_equal(known[0], support):
             known = self._grids[index] = support, self.grid({self.measurement.channels[index].name: support})
         found = known[1].probabilities(outcome, parameters)[0].reshape(len(self.times), self.contexts, -1)
-        return found * self.recorded(index, support)
+        return found * self.recorded(index, support) if self.measurement.conditional else found
 
     def moments(self, index: int, outcome: Outcome, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance [time, context] of a reading that has no condition of its own."""

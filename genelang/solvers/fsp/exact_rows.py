@@ -8,7 +8,7 @@ from genelang.data.cells import distinct
 from genelang.kernels.fsp.scores import collect
 from genelang.solvers.fsp.classes import Classes
 from genelang.solvers.fsp.measurement import Measurement
-from genelang.solvers.fsp.sizing import Outcome
+from genelang.solvers.fsp.solver import Outcome
 
 _KEPT = 8
 

@@ -16,7 +16,7 @@ from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
 from genelang.solvers.fsp.classes import Classes
 from genelang.solvers.fsp.measurement import Channel, Measurement
-from genelang.solvers.fsp.sizing import Outcome
+from genelang.solvers.fsp.solver import Outcome
 from genelang.solvers.schedule import Schedule
 
 _MOST_KEPT = 2e7  # numbers in the tables that are kept between solves

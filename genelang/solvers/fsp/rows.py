@@ -12,7 +12,7 @@ from genelang.model.checked import Values
 from genelang.solvers.fsp.exact_rows import ExactRows
 from genelang.solvers.fsp.measurement import Measurement
 from genelang.solvers.fsp.noisy_rows import NoisyRows
-from genelang.solvers.fsp.sizing import Outcome
+from genelang.solvers.fsp.solver import Outcome
 
 
 class Rows:

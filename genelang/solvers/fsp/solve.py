@@ -11,7 +11,7 @@ from genelang.model.checked import CheckedModel, Values
 from genelang.solvers.fsp.compiled import Compiled, Latest, compiled
 from genelang.solvers.fsp.course import UNDERESTIMATE, Demand
 from genelang.solvers.fsp.distributions import Distributions, is_counts
-from genelang.solvers.fsp.sizing import Outcome, Solver
+from genelang.solvers.fsp.solver import Outcome, Solver
 from genelang.solvers.solution import Observable, Solution
 
 ACCURACY = 1e-5  # in L1

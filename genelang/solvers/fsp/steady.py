@@ -9,7 +9,7 @@ import numpy as np
 from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.kernels.fsp.integrate import advance
 from genelang.kernels.fsp.steady import connected, stationary
-from genelang.kernels.fsp.system import BULK, CORRECT, FLOOR, FROZEN, Status
+from genelang.kernels.fsp.system import BULK, CORRECT, FLOOR, FROZEN, MOST_STEPS, Status
 from genelang.model.checked import Values
 from genelang.solvers.fsp.faults import Leaks, bad_rate, several_fates, stalled
 from genelang.solvers.fsp.workspace import Workspace
@@ -58,7 +58,7 @@ def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
 def _relax(space: Workspace, slots: np.ndarray, t: float, allowed: float, values: Callable[[], Values]) -> None:
     """For a projection too large to eliminate: waits, with time frozen, until ever longer waits change nothing."""
     network, control = space.projection.network, space.control.copy()
-    space.control[[BULK, CORRECT, FROZEN]] = min(control[BULK], 1e-6), False, True
+    space.control[[BULK, CORRECT, FROZEN, MOST_STEPS]] = min(control[BULK], 1e-6), False, True, 100_000
     limits = np.array([[control[FLOOR], np.inf]])
     nothing, shifts = np.empty(0), np.zeros((1, len(network.model.parameters)))
     wait, quiet = 1.0, 0

@@ -62,7 +62,7 @@ class Workspace:
         self.history, self.errors = aligned(2, HISTORY, size)
         self.sensitivities = aligned(HISTORY, groups, size, 8)
         self.guess, rhs = aligned(2, size * max(1, 8 * groups))
-        self.peak, drain, scale = aligned(3, size)
+        drain, scale = aligned(2, size)
         self.marks = np.zeros(FLAWED + LANES, np.int32)
         self.control, self.clock = np.zeros(7), np.zeros(1)
         self.unit, self.leak = np.ones(parameters if derivatives else 0), np.zeros(len(network.axes))
@@ -85,7 +85,7 @@ class Workspace:
             "point_counts",
             "variant_counts",
         )
-        kept = ("size", "groups", "classes", "history", "errors", "sensitivities", "guess", "peak", "marks", "control")
+        kept = ("size", "groups", "classes", "history", "errors", "sensitivities", "guess", "marks", "control")
         kept += ("clock", "unit", "leak", "rates", "weights")
         fields: dict[str, Any] = dict.fromkeys(SYSTEM.fields, 0)
         fields |= {name: getattr(projection, name) for name in own} | {name: getattr(self, name) for name in kept}
