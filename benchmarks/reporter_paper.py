@@ -15,8 +15,8 @@ OSCILLATOR = genelang.example("oscillator")
 NOISE = ["gamma_z", "var_z", "zeta.half_life", "zeta.variance"]
 
 
-def simulate(model: genelang.Model, cells: int) -> pd.DataFrame:
-    table = model.simulate(np.arange(101) / 4, cells, seed=1, traces=True)
+def simulate(model: genelang.Model, cells: int, seed: int = 1) -> pd.DataFrame:
+    table = model.simulate(np.arange(101) / 4, cells, seed=seed, traces=True)
     return table.pivot(index="time", columns="trace", values="light").add_prefix("cell").reset_index()
 
 
@@ -42,6 +42,9 @@ def show(fits: Mapping[str, Fit], names: list[str]) -> None:
 def main() -> None:
     regimes = {name: genelang.example(f"reporter_{name.lower()}").fit(seed=1, posterior=True) for name in "ABCD"}
     show(regimes, ["b", "kp", "lambda", *NOISE])
+    model = genelang.example("reporter_b")
+    fits = {f"seed {seed}": model.fit(simulate(model, 100, seed), seed=1, posterior=True) for seed in (2, 3, 4)}
+    show(fits, NOISE[:2])
 
     noises = {
         "3.5 h": OSCILLATOR,
