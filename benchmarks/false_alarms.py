@@ -1,11 +1,10 @@
 """How often `misfit` and `outlier` are raised for counts, by right models and by wrong ones.
 
-    python -m benchmarks.false_alarms [STUDIES]
+    python -m benchmarks.false_alarms
 
 Each study is simulated exactly, fitted, and then tested, as `genelang run` does.
 """
 
-import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -19,7 +18,8 @@ from genelang.study.estimate import quick_fit
 
 Draw = Callable[[int], pd.DataFrame]
 
-POISSON, TWO_STATE, SPLICING = map(genelang.example, ("constitutive", "two_state", "splicing"))
+POISSON, TWO_STATE = map(genelang.example, ("constitutive", "two_state"))
+PROBED = genelang.parse(POISSON.text + "observe a ~ binomial(n = R, p = 0.8)\nobserve b ~ binomial(n = R, p = 0.5)")
 INDUCED = genelang.parse(TWO_STATE.text.replace("start steady", ""))
 BURSTS = genelang.example("bursts").changed(set={"frequency": 6.667, "size": 0.3})  # mean 20, variance 26
 SIXTY_TIMES = np.arange(1.0, 61)
@@ -48,7 +48,7 @@ STUDIES: dict[str, tuple[genelang.Model, Draw]] = {
     "Right: Poisson, 1,000 cells": (POISSON, drawn(POISSON, [0], 1000)),
     "Right: two states, 1,000 cells": (TWO_STATE, drawn(TWO_STATE, [0], 1000)),
     "Right: two states induced, 60 times of 100 cells": (INDUCED, drawn(INDUCED, SIXTY_TIMES, 100)),
-    "Right: unspliced and spliced, 500 cells": (SPLICING, drawn(SPLICING, [0], 500)),
+    "Right: Poisson seen by two probes, 500 cells": (PROBED, drawn(PROBED, [0], 500)),
     "Wrong: Poisson for a Fano factor of 1.3, 1,000 cells": (POISSON, drawn(BURSTS, [0], 1000)),
     "Wrong: 40% of spots missed at one of 60 times of 300 cells": (INDUCED, with_spots_missed),
     "Wrong: one doublet among 300 Poisson cells of mean 20": (POISSON, with_doublet),
@@ -61,13 +61,15 @@ def alarms(model: genelang.Model, draw: Draw, seed: int) -> list[bool]:
     return ["misfit" in kinds, "outlier" in kinds]
 
 
-def main(studies: int) -> None:
-    print("| Model and cells | `misfit` | `outlier` |\n|---|---|---|")
-    for name, (model, draw) in STUDIES.items():
-        first = alarms(model, draw, 0)  # compiles, once for all workers
-        misfit, outlier = np.mean([first, *parallel_map(partial(alarms, model, draw), range(1, studies))], axis=0)
-        print(f"| {name} | {misfit:.1%} | {outlier:.1%} |", flush=True)
+def row(name: str) -> str:
+    """A rate of false alarms takes more studies to measure than a power does."""
+    studies, (model, draw) = 300 if name.startswith("Right") else 100, STUDIES[name]
+    first = alarms(model, draw, 0)  # compiles, once for all workers
+    misfit, outlier = np.mean([first, *parallel_map(partial(alarms, model, draw), range(1, studies))], axis=0)
+    return f"| {name} | {studies} | {misfit:.1%} | {outlier:.1%} |"
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 500)
+    print("| Model and cells | Studies | `misfit` | `outlier` |\n|---|---|---|---|")
+    for name in STUDIES:
+        print(row(name), flush=True)

@@ -15,6 +15,8 @@ from genelang.model.evaluate import evaluate
 from genelang.model.expression import TIME, Signal
 from genelang.model.parts import Distribution, Level
 from genelang.solvers.solve import default_method
+from genelang.symbolic.relevance import relevant
+from genelang.symbolic.suitability import refuse_unsuitable
 
 MOST_CONDITIONS = 12  # whose starts are looked at
 
@@ -59,6 +61,10 @@ class Preflight:
 
 def preflight(model: CheckedModel, data: Sequence[Cells]) -> Preflight:
     """Raises the mistakes that show at the start, at the file's values."""
+    for observed in [cells.observed for cells in data if cells.method == "lna"]:
+        refuse_unsuitable(relevant(model, observed))
+    if not data and default_method(model) == "lna":
+        refuse_unsuitable(relevant(model))
     conditions = {tuple(levels.items()): levels for cells in data for levels, _ in cells.groups(model.conditions)}
     counts = any(cells.method == "fsp" for cells in data) if data else default_method(model) == "fsp"
     beginnings = []
