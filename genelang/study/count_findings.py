@@ -126,13 +126,13 @@ def _outliers(table: Suspects) -> list[Finding]:
     listed = _some([table.text(row) for row in rows[:NAMED]], ", ", len(rows))
     subject = f"{len(rows):,} rows" if len(rows) > 1 else "one row"
     sentences = [f"The model finds {subject} of {Path(table.cells.name).name} nearly impossible: {listed}."]
+    if len(rows) > NAMED:
+        sentences.append("So many point to a model whose tails are too thin, more than to faults in single cells.")
     if table.shift[strongest := int(table.shift.argmax())] >= 0.05:
         sentences.append(
             f"The cell that moves the estimates most is in {table.text(strongest)}: it shifts "
             f"{table.parameter[strongest]} by about {table.shift[strongest]:.2g} standard errors."
         )
-    if len(rows) > NAMED:
-        sentences.append("So many point to a model whose tails are too thin, more than to faults in single cells.")
     sentences.append(
         "No row was dropped. Check the images for doublets or debris, and if you find them leave those rows out with "
         "a `where` line."
