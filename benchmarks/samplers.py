@@ -3,6 +3,7 @@
     python -m benchmarks.samplers
 
 The rivals are handed the posterior's covariance and start from its draws, at no cost. Our time includes all tuning.
+The distance is the greatest Kolmogorov–Smirnov distance of a parameter from a run of ours with another seed.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import ks_2samp
 
 import genelang
 from benchmarks.harness import Row, alternate
@@ -96,8 +98,10 @@ def compare(name: str) -> None:
     def report(method: str, found: Sample, began: float) -> None:
         seconds = time.process_time() - began
         print(f"| {name} | {method} | {seconds:.0f} | {found.ess.min():.0f} | {found.rhat.max():.3f} |", end=" ")
-        print(f"{found.ess.min() / seconds:.1f} |", flush=True)
+        pairs = zip(np.concatenate(found.draws).T, np.concatenate(reference.draws).T, strict=True)
+        print(f"{found.ess.min() / seconds:.0f} | {max(ks_2samp(*pair).statistic for pair in pairs):.3f} |", flush=True)
 
+    reference = sample(terrain, starts, 2, np.asarray)
     began = time.process_time()
     report("mixture and local", ours := sample(terrain, starts, 1, np.asarray), began)
     spread, points = np.cov(np.concatenate(ours.draws).T), ours.draws[:RIVAL_CHAINS, -1]
@@ -130,7 +134,8 @@ def rows() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    print("| Model | Sampler | CPU seconds | Least ESS | Greatest R-hat | ESS a second |\n|---|---|---|---|---|---|")
+    print("| Model | Sampler | CPU seconds | Least ESS | Greatest R-hat | ESS a second | Distance |")
+    print("|---" * 7 + "|")
     with use_cores(1):
         for model in ("reporter_b", "reporter_d"):
             compare(model)

@@ -15,12 +15,13 @@ from genelang.inference.objective import Objective
 from genelang.inference.parallel import parallel_map
 from genelang.inference.profile import DROP
 from genelang.inference.ridges import covariance
+from genelang.inference.sampler import LEAST_ESS, MOST_RHAT
 from genelang.model.checked import CheckedModel, level_name
 from genelang.model.load import resettle
 from genelang.model.parts import Level, Method
 from genelang.solvers.solution import Solution
 from genelang.solvers.solve import solve
-from genelang.study.result import Finding, Fit, Progress, silent
+from genelang.study.result import Finding, Fit, PosteriorSummary, Progress, silent
 
 DRAWS = 400
 _MOST_DIRECTIONS = 24
@@ -91,9 +92,10 @@ def predict(
             return None
 
     x = np.array(list(fit.estimates.values()))
-    best, kinds = solved(x), {finding.kind for finding in fit.findings}
+    best = solved(x)
     # A posterior knows nothing of differences between replicates.
-    if fit.posterior and not kinds & {"improper_posterior", "not_converged", "replicates_disagree"}:
+    agree = all(finding.kind != "replicates_disagree" for finding in fit.findings)
+    if fit.posterior and agree and all(_sound(fit.posterior.summary[name]) for name in fit.parameters):
         draws = np.array([fit.posterior.draws[name].ravel() for name in fit.parameters]).T
         source, points = "posterior", list(draws[np.linspace(0, len(draws) - 1, DRAWS).astype(int)])
     else:
@@ -106,6 +108,10 @@ def predict(
     levels = (0.025, 0.975) if source == "posterior" else (0.0, 1.0)
     low, high = (_quantile([best, *others], level) for level in levels)
     return Prediction(best, low, high, source, model.time_unit, tuple(findings))
+
+
+def _sound(summary: PosteriorSummary) -> bool:
+    return math.isfinite(summary.median) and summary.ess >= LEAST_ESS and summary.rhat <= MOST_RHAT
 
 
 def _changed(fit: Fit, changes: dict[str, Level]) -> tuple[CheckedModel, set[str]]:

@@ -10,7 +10,7 @@ import genelang
 from genelang.diagnostics import InputError
 from genelang.report.planning_figures import prediction_figure
 from genelang.study.predict import predict
-from genelang.study.result import Posterior
+from genelang.study.result import Posterior, PosteriorSummary
 
 TIMES = np.array([0.2, 1.0, 3.0, 30.0])
 
@@ -36,7 +36,13 @@ def test_bands_are_the_range_over_the_95_percent_region(fit, poisson):
 
 def test_bands_from_a_posterior(fit):
     k = stats.norm(10, 1).ppf((np.arange(400) + 0.5) / 400).reshape(4, -1)
-    found = predict(replace(fit, posterior=Posterior({"k": k, "gamma": np.full(k.shape, 0.5)}, {})), TIMES[-1:])
+
+    def predicted(rhat):
+        summary = dict.fromkeys(fit.parameters, PosteriorSummary(1, 0, 2, 400, rhat))
+        return predict(replace(fit, posterior=Posterior({"k": k, "gamma": 0 * k + 0.5}, summary)), TIMES[-1:])
+
+    assert predicted(1.2).source == "intervals"
+    found = predicted(1.0)
     assert found.source == "posterior"
     assert [found.low.observables["R"].mean[0], found.high.observables["R"].mean[0]] == pytest.approx(
         [2 * 8.04, 2 * 11.96], rel=0.005
