@@ -124,6 +124,19 @@ def test_bursts(fsp):
     )
 
 
+def test_large_bursts_and_bursts_of_two_species(fsp):
+    found = fsp.solved("species R\n0 -> geometric(mean = 500) R @ 5\nR -> 0 @ 1\nstart steady", [0]).observables["R"]
+    assert fsp.distance(found.pmf[0], stats.nbinom.pmf(np.arange(30_000), 5, 1 / 501)) < 1e-8
+    text = "species A, B\n0 -> geometric(mean = 2) A + geometric(mean = 1) B @ t\nobserve total = A + B"
+    found = fsp.solved(text, [2]).observables["total"]
+    np.testing.assert_allclose([found.mean[0], found.sd[0] ** 2], [2 * 3, 2 * (6 + 2 + 3**2)], rtol=1e-4)
+
+
+def test_a_burst_whose_mean_reads_a_count(fsp):
+    text = "gene G: OFF, ON\nspecies R\nOFF -> ON @ 1e9\n0 -> geometric(mean = 5 * ON) R @ 2\nR -> 0 @ 1\nstart steady"
+    assert fsp.distance(fsp.solved(text, [0]).observables["R"].pmf[0], stats.nbinom.pmf(COUNTS, 2, 1 / 6)) < 1e-8
+
+
 def test_a_mode_behind_a_deep_valley_is_found(fsp):
     births = 1 + 400 * (COUNTS[:800] >= 22)
     logs = np.concatenate([[0], np.cumsum(np.log(births[:-1] / COUNTS[1:800]))])

@@ -33,7 +33,12 @@ def _sample(model: CheckedModel) -> Projection:
 def describe(model: CheckedModel) -> str:
     projection = _sample(model)
     network = projection.network
-    lines = [f"Gene states: {projection.block}.", f"Counted: {', '.join(network.axes) or 'no species'}."]
+    lines = [
+        f"Gene states: {projection.block}"
+        + ", with those within a burst" * (network.model is not network.timing.model)
+        + ".",
+        f"Counted: {', '.join(network.axes) or 'no species'}.",
+    ]
     if unseen := [name for name in model.counted if name not in network.original.counted]:
         lines.append(f"Left out, since nothing observed depends on them: {', '.join(unseen)}.")
     lines.append(f"The generator is {_SOLVERS[linear_solver(projection)]}.")

@@ -26,15 +26,15 @@ class Leaks(Exception):
 
 def bad_rate(space: Workspace, values: Values, t: float) -> InputError:
     projection, model = space.projection, space.projection.network.model
-    reaction = model.reactions[projection.reaction[space.marks[FLAW_ENTRY]]]
+    span = model.reactions[projection.reaction[space.marks[FLAW_ENTRY]]].span
+    reaction = next(written for written in projection.network.original.reactions if written.span == span)
     counts = projection.state_counts()[space.marks[FLAW_STATE]]
     known = {**values, **dict(zip(projection.network.variables, counts.tolist(), strict=True))}
     known = scope(model, known)
     parts = [reaction.rate, *(burst.mean for burst in reaction.bursts)]
     found = [float(evaluate(model.expand(part), known, t)) for part in parts]
     index, value = next(((i, value) for i, value in enumerate(found) if not 0 <= value < np.inf), (0, found[0]))
-    written = next(own for own in projection.network.original.reactions if own.span == reaction.span)
-    expr = written.bursts[index - 1].mean if index else written.rate
+    expr = parts[index]
     state = f"negative ({value:.4g})" if value < 0 else "infinite" if value == np.inf else "not a number"
     undefined = early_input(model, expr, known, t) or "look for 0 / 0, or a root or log of a negative number"
     cause = f"this {'mean burst size' if index else 'rate'} is {state} {circumstances(model, expr, known, t)}"

@@ -14,13 +14,14 @@ from genelang.codegen.expressions import expression_source
 from genelang.codegen.module import load
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.checked import CheckedModel
-from genelang.model.expression import Expr
+from genelang.model.expression import COMPARISONS, Apply, Expr, walk
 from genelang.model.parts import Distribution
 from genelang.solvers.formulas import Formulas
 from genelang.symbolic.algebra import T, parameter_derivatives, symbol, to_sympy
+from genelang.symbolic.bursts import unroll_bursts
 from genelang.symbolic.delays import undelay
 from genelang.symbolic.factors import burst_variables, split_propensity
-from genelang.symbolic.lower import TABLE_SLOTS, Lowering
+from genelang.symbolic.lower import FITTED, TABLE_SLOTS, TIMED, VARIES, Lowering
 from genelang.symbolic.propensity import ways, where_possible
 from genelang.symbolic.relevance import read_by
 
@@ -42,7 +43,7 @@ class Network:
         self.projections: OrderedDict[object, Any] = OrderedDict()  # the latest, which all its solvers share
         self.formulas: dict[tuple[Expr, ...], Formulas] = {}  # of starts and interventions, compiled when needed
         self.timing = undelay(model)
-        model = self.model = self.timing.model
+        model = self.model = unroll_bursts(self.timing.model)
         self.copies: dict[str, int] = {}  # of the gene states that lie on the lattice
         self.gene_names: list[str] = []
         self.genes: list[tuple[int, ...]] = [()]  # [gene state, name]; the first is the start
@@ -75,11 +76,18 @@ class Network:
         self.feedback = any(
             model.reads(reaction.rate) & species
             or (read_by(model, reaction) & species and sum(reaction.reactants.values()) > 1)
-            for reaction in model.reactions
+            for reaction in self.original.reactions
         )
 
     @cached_property
     def derivatives(self) -> Derivatives:
+        for reaction in self.model.reactions:
+            for node in walk(self.model.expand(reaction.rate)):
+                jumps = isinstance(node, Apply) and node.op in (*COMPARISONS, "mod")
+                if jumps and self.lowering.reads(node) == TIMED | VARIES | FITTED:
+                    cause = "this rate jumps at a time that depends on both a count and a fitted parameter"
+                    mend = "compare the time and the count apart, or make the jump smooth with hill or tanh"
+                    raise InputError(Diagnostic(cause, reaction.span, mend))
         rates, weights = (
             parameter_derivatives(part, len(self.model.parameters)) for part in (self.rates, self.weights)
         )

@@ -18,7 +18,7 @@ def mean_peaks(origin: Origin, values: Values, end: float, steady: bool) -> np.n
     """The most that the rate equations make of each axis before the first intervention, or in their steady state."""
     from scipy.integrate import LSODA
 
-    network, model = origin.network, origin.network.model
+    network, model = origin.network, origin.network.timing.model
     names = model.counted
     starts = {gene.states[0]: gene.copies for gene in model.genes} | dict(zip(network.axes, origin.counts, strict=True))
     steps = np.array([[reaction.change.get(name, 0) for name in names] for reaction in model.reactions], float)
@@ -44,4 +44,4 @@ def mean_peaks(origin: Origin, values: Values, end: float, steady: bool) -> np.n
             break
         path.step()
         peaks = path.y.copy() if steady else np.fmax(peaks, path.y)
-    return np.nan_to_num(peaks[[names.index(name) for name in network.axes]])
+    return np.nan_to_num([peaks[names.index(name)] if name in names else 0.0 for name in network.axes])

@@ -39,7 +39,7 @@ def solve_fsp(model: CheckedModel, values: Values, times: np.ndarray, accuracy: 
         observables |= _observables(part, values, order, times, outcome, parameters)
         genes = found[:, : classes.count].reshape(len(times), -1, classes.genes).sum(axis=1) @ np.array(network.genes)
         copies = {state: gene.copies for gene in model.genes for state in gene.states}
-        occupancy |= {name: genes[:, i] / copies[name] for i, name in enumerate(network.gene_names)}
+        occupancy |= {name: genes[:, i] / copies[name] for i, name in enumerate(network.gene_names) if name in copies}
         truncation = np.maximum(truncation, outcome.leaks[order].sum(axis=1))
     return Solution("fsp", times, observables, occupancy, truncation)
 
