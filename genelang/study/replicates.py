@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import chdtrc, stdtrit
+from scipy.special import chdtrc
 
 from genelang.data.cells import Cells, distinct
 from genelang.inference.climb import Climb, polish
 from genelang.inference.objective import Objective
 from genelang.inference.parallel import parallel_map
-from genelang.inference.profile import FAR
 from genelang.likelihood.total import Likelihood
 from genelang.study.derived import Derived
 from genelang.study.intervals import Intervals, values_at
+from genelang.study.jackknife import widen
 from genelang.study.result import Estimate, Finding, ReplicateFit
 from genelang.study.words import listed
 
@@ -134,7 +134,9 @@ def compare_replicates(
             intervals.estimates, fits, [Finding("replicate_alone", _alone_text(needed))] if needed else []
         )
     left_out = [x for name in spare if (x := parts[name, False]) is not None]
-    estimates, edge = _widen(intervals, derived, left_out) if len(left_out) > 1 else (intervals.estimates, [])
+    estimates, edge = (
+        widen(intervals, derived, left_out, list(fits.values())) if len(left_out) > 1 else (intervals.estimates, [])
+    )
     widened = [name for name, found in estimates.items() if found != intervals.estimates[name]]
     text = _disagree_text(names, statistic, freedom, chance, widened, len(left_out))
     if opened := [name for name in widened if estimates[name].open_ends > intervals.estimates[name].open_ends]:
@@ -144,49 +146,6 @@ def compare_replicates(
 
 def _finite(values: dict[str, float]) -> dict[str, float]:
     return {name: value for name, value in values.items() if math.isfinite(value)}
-
-
-def _widen(
-    intervals: Intervals, derived: Derived, left_out: list[np.ndarray]
-) -> tuple[dict[str, Estimate], list[np.ndarray]]:
-    """The jackknife with Student's t, on each side where it is the wider."""
-    scale, count = intervals.region.objective.scale, len(left_out)
-    factor = float(stdtrit(count - 1, 0.975)) * math.sqrt((count - 1) / count)
-    ranges = dict(zip(derived.space.names, zip(scale.low, scale.high, strict=True), strict=True))
-    columns = [values_at(x, derived) for x in left_out]
-    estimates = dict(intervals.estimates)
-    for name, quantity in intervals.quantities.items():
-        found, values = estimates[name], np.array([column[name] for column in columns])
-        low, high = _jackknife(found, values, factor, quantity.logged)
-        least, most = ranges.get(name, (-math.inf, math.inf))
-        estimates[name] = Estimate(
-            found.estimate,
-            min(found.low, low) if found.low is not None and low > least else None,
-            max(found.high, high) if found.high is not None and high < most else None,
-        )
-    z = scale.search(np.array(left_out))
-    _, spreads, axes = np.linalg.svd(z - z.mean(axis=0), full_matrices=False)
-    steps = (factor * spreads[:, None] * axes)[: count - 1]
-    top = intervals.optima.best.point.z
-    return estimates, list(scale.own(np.clip(np.vstack([top - steps, top + steps]), scale.lower, scale.upper)))
-
-
-def _jackknife(found: Estimate, values: np.ndarray, factor: float, logged: bool) -> tuple[float, float]:
-    """A positive quantity is taken on the log scale; with an open side, on one where that side is a point."""
-
-    def spread(column: np.ndarray) -> float:
-        return factor * float(np.linalg.norm(column - column.mean()))
-
-    with np.errstate(all="ignore"):
-        if not logged or found.low is None:
-            return found.estimate - spread(values), found.estimate + spread(values)
-        if found.high is None:
-            low = 1 / (1 / found.estimate + spread(1 / values))
-            return low if low > found.low / math.exp(FAR) else -math.inf, math.inf
-        reach = spread(np.log(values))
-    return (
-        (found.estimate / math.exp(reach), found.estimate * math.exp(reach)) if reach < FAR else (-math.inf, math.inf)
-    )
 
 
 def _disagree_text(
