@@ -35,10 +35,10 @@ ON -> ON + R @ kr
 R -> 0 @ 1
 start steady
 """
-TURNS = 3
+TURNS = 2
 
 
-def simulated(genes: int = 10_000, cells: int = 100) -> pd.DataFrame:
+def simulated(genes: int = 5000, cells: int = 100) -> pd.DataFrame:
     """Bursty genes with the low counts of single-cell RNA-seq."""
     random = np.random.default_rng(1)
     kon, koff, size = (random.lognormal(*law, (genes, 1)) for law in ((-1, 1.2), (2, 1), (0.7, 0.8)))
