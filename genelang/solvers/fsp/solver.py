@@ -21,7 +21,7 @@ from genelang.solvers.fsp.projection import Projection, TooLarge
 from genelang.solvers.fsp.workspace import workspace
 
 _PILOT_FROM = 30_000  # states, beyond which a look at the mean path is cheap against more growth
-_KEPT_STATES, _KEPT_PROJECTIONS = 60_000, 64
+_KEPT_STATES, _KEPT_PROJECTIONS = 150_000, 128
 _ROUGH_STATES = 20_000
 _LOCK = threading.Lock()
 

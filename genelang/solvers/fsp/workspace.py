@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from functools import cached_property
 from typing import Any
 
@@ -50,7 +51,9 @@ class Workspace:
 
     def __init__(self, projection: Projection, label: np.ndarray, classes: int, derivatives: bool) -> None:
         network, entries = projection.network, len(projection.move)
-        self.projection, self.classes, self.solver = projection, classes, linear_solver(projection)
+        # The projection owns its workspaces. A cycle would keep their arrays until a full collection.
+        self.projection: Projection = weakref.proxy(projection)
+        self.classes, self.solver = classes, linear_solver(projection)
         parameters = len(network.model.parameters)
         self.groups = groups = -(-parameters // 8) if derivatives else 0
         self.size = size = -(-(projection.states + projection.block) // 8) * 8
