@@ -21,10 +21,10 @@ LEFT, RIGHT, BOTTOM, TOP, GAP = 0.8, 0.15, 0.55, 0.35, 0.55
 
 @contextmanager
 def small_multiples(
-    titles: Sequence[str], across: str, up: str, aspect: float = 0.66
+    titles: Sequence[str], across: str, up: str, aspect: float = 0.66, columns: int | None = None
 ) -> Iterator[tuple[matplotlib.figure.Figure, list[Axes]]]:
     """One panel for each title, with one label for all axes across and one for all axes up."""
-    columns = min(len(titles), 3 if len(titles) in (3, 5, 6, 9) else 4 if len(titles) <= 24 else 5)
+    columns = min(len(titles), columns or (3 if len(titles) in (3, 5, 6, 9) else 4 if len(titles) <= 24 else 5))
     rows = math.ceil(len(titles) / columns)
     wide = min(4.6, (WIDTH - LEFT - RIGHT + GAP) / columns - GAP)
     wrapped = [textwrap.wrap(title, int(14 * (wide + GAP / 2)), max_lines=3, placeholder="…") for title in titles]

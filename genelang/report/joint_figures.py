@@ -49,7 +49,7 @@ def _images(cells: Cells, joints: list[Joint], unit: str | None, predicted: bool
     bins = int(np.clip(math.sqrt(largest), 8, 24))
     edges = [_edges([*measured, *(joint.probability for joint in shown)], axis, bins) for axis in (0, 1)]
     scale = LogNorm(min(0.01, 0.05 / largest), 1)
-    with small_multiples(titles, first, second, aspect=0.85) as (drawing, panels):
+    with small_multiples(titles, first, second, aspect=0.85, columns=4) as (drawing, panels):
         tables = []
         for position, (joint, seen) in enumerate(zip(shown, measured, strict=True)):
             images = [_binned(table, edges) for table in (seen, joint.probability)]

@@ -54,13 +54,16 @@ def _over_time(series: Series, courses: list[list[Sample]], model: CheckedModel,
 
 
 def _curves(course: list[Sample], model: CheckedModel, estimates: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and [mean or sd, time]. Where cells differ in their covariates, only the measured times have a value."""
+    """Times, and [mean or sd, time].
+
+    Only the measured times have a value where cells differ in their covariates, or where a further solve is costly.
+    """
     first = course[0].panel
     times = np.array([sample.panel.time for sample in course])
     rows = np.concatenate([sample.panel.rows for sample in course])
     levels = {name: np.unique(column[rows]).tolist() for name, column in first.cells.covariates.items()}
     conditioned = any(observation.given is not None for observation in model.observations)
-    if conditioned or any(len(found) > 1 for found in levels.values()):
+    if conditioned or len(model.species) > 1 or any(len(found) > 1 for found in levels.values()):
         return times, np.array([sample.panel.fitted_moments() for sample in course]).T
     times = np.union1d(times, np.linspace(times[0], times[-1], 61))
     values = model.values({name: found[0] for name, found in levels.items()}, estimates)
