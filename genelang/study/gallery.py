@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import difflib
 import shutil
+from importlib.resources import files
 from pathlib import Path
 
-from genelang import models
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.load import load_model
 
-FOLDER = Path(models.__file__).parent
+FOLDER = Path(str(files("genelang.models")))
 
 
 def titles() -> dict[str, str]:
