@@ -111,8 +111,9 @@ def _draw(axes: Axes, series: Series, sample: Sample, edges: np.ndarray, colours
         notes.append(f"zero: {measured[0]:.0%}, model {fitted[0]:.0%}")
         top = 1.3 * heights[1:].max()
     for line, text in enumerate(notes):
-        place = {"xycoords": "axes fraction", "xytext": (0, -9 * line), "textcoords": "offset points"}
-        axes.annotate(text, (1, 1), **place, ha="right", va="top", fontsize=7, color=MEASURED)
+        axes.annotate(
+            text, (1, 1), (0, -9 * line), "axes fraction", "offset points", ha="right", va="top", size=7, color=MEASURED
+        )
     axes.set(xlim=(edges[0] - 0.02 * np.ptp(edges), edges[-1]), ylim=(0, 1.15 * top))
     columns = {"bin from": edges[:-1], "bin to": edges[1:], "measured": measured, "model": fitted}
     return sample.keys | columns | {f"replicate {name}": heights for name, heights in replicates.items()}

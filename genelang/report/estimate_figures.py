@@ -25,10 +25,10 @@ def estimate_figures(fit: Fit) -> list[Figure]:
     finite = {name: found for name, found in quantities.items() if np.isfinite(found.estimate)}
     positive = {name: found for name, found in finite.items() if min(_points(found)) > 0}
     groups = [group for group in (positive, {n: finite[n] for n in finite if n not in positive}) if group]
-    if len(finite) < 2 and not fit.replicates:
+    if not finite or (len(finite) == 1 and not fit.replicates):
         return []
-    with canvas(len(groups), 1, (7, (1.1 * len(groups) + 0.24 * len(finite)) / len(groups))) as (drawing, panels):
-        panels[0].get_gridspec().set_height_ratios([len(group) + 1 for group in groups])
+    size, heights = (7, 1.1 + 0.24 * len(finite) / len(groups)), [len(group) + 1 for group in groups]
+    with canvas(len(groups), 1, size, height_ratios=heights) as (drawing, panels):
         for axes, group in zip(panels, groups, strict=True):
             _intervals(axes, fit, group, logarithmic=group is positive)
         caption = "Lines are 95% intervals. An arrow means that the data set no limit on that side."
@@ -39,7 +39,7 @@ def estimate_figures(fit: Fit) -> list[Figure]:
             column: [getattr(found, column) for found in quantities.values()] for column in ("estimate", "low", "high")
         }
         for name, replicate in fit.replicates.items():
-            table[f"replicate {name}"] = [replicate.alone.get(quantity) for quantity in quantities]  # type: ignore[misc]
+            table[f"replicate {name}"] = [replicate.alone.get(quantity) for quantity in quantities]
         return [finish(drawing, "estimates", "Estimates", caption, table)]
 
 
@@ -89,7 +89,9 @@ def profile_figures(fit: Fit) -> list[Figure]:
             axes.plot(quantities[name].estimate, 0, "o", color=MEASURED)
             if values.size and values.min() > 0 and values.max() > 10 * values.min():
                 axes.set_xscale("log")
-            axes.locator_params(axis="x", **{"numticks" if axes.get_xscale() == "log" else "nbins": 4})
+                axes.locator_params(axis="x", numticks=4)
+            else:
+                axes.locator_params(axis="x", nbins=4)
             axes.set(xlabel=name, ylim=(-0.3, 6))
         drawing.supylabel("Fall in log-likelihood")
         caption = (

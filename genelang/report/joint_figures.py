@@ -56,9 +56,8 @@ def _images(cells: Cells, joints: list[Joint], unit: str | None, predicted: bool
             for axes, image in zip(panels[2 * position :], images, strict=False):
                 extent = (edges[0][0], edges[0][-1], edges[1][0], edges[1][-1])
                 visible = np.ma.masked_less(image.T, scale.vmin or 0)
-                style = {"cmap": SHADES, "norm": scale, "aspect": "auto", "interpolation": "none"}
-                axes.imshow(visible, origin="lower", extent=extent, **style)
-                axes.yaxis.get_major_locator().set_params(integer=True)
+                axes.imshow(visible, SHADES, scale, aspect="auto", interpolation="none", origin="lower", extent=extent)
+                axes.locator_params(axis="y", integer=True)
             starts = np.meshgrid(edges[0][:-1] + 0.5, edges[1][:-1] + 0.5, indexing="ij")
             columns = zip((f"{first} from", f"{second} from", "measured", "model"), (*starts, *images), strict=True)
             keys = {"condition": condition_text([joint.condition]), "time": joint.time, "role": role}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -107,7 +108,8 @@ def _label(
 ) -> str:
     text = _value_text(model, reaction.rate, estimates)
     if not text:
-        signals = [*model.counted, *(part.name for part in (*model.inputs, *model.noises, *model.covariates))]
+        signals = [*model.counted, *(part.name for part in model.inputs), *(part.name for part in model.noises)]
+        signals += [part.name for part in model.covariates]
         read = names(reaction.rate)
         read = read if read & set(signals) else model.reads(reaction.rate)
         drivers = ", ".join(name for name in signals if name in read)
@@ -209,5 +211,5 @@ def _draw_arrow(
     else:
         offset, across, up = (0, 0), "center", "center"
     backing = {"boxstyle": "square,pad=0.15", "facecolor": "white", "edgecolor": "none"}
-    position = {"xytext": offset, "textcoords": "offset points", "ha": across, "va": up}
+    position: dict[str, Any] = {"xytext": offset, "textcoords": "offset points", "ha": across, "va": up}
     axes.annotate(label, (middle[0], middle[1]), **position, fontsize=8, bbox=backing)

@@ -14,6 +14,7 @@ from genelang.diagnostics import GenelangError
 from genelang.likelihood.total import Likelihood
 from genelang.model.checked import CheckedModel, level_text
 from genelang.model.expression import TIME, Signal, names
+from genelang.model.parts import Constant, Parameter
 from genelang.model.printing import expression_text, reaction_text, scheme_text
 from genelang.report import wording
 from genelang.report.estimate_figures import estimate_figures, input_figures, profile_figures
@@ -202,7 +203,10 @@ def _meanings(model: CheckedModel) -> dict[str, str]:
 
 def _held(model: CheckedModel) -> str:
     values = model.values()
-    held = [*model.constants, *(parameter for parameter in model.parameters if parameter.fixed)]
+    held: list[Constant | Parameter] = [
+        *model.constants,
+        *(parameter for parameter in model.parameters if parameter.fixed),
+    ]
     texts = [
         f"{part.name} for each {part.per}" if part.per else f"{part.name} = {values[part.name]:.4g}" for part in held
     ]

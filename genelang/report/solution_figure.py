@@ -53,7 +53,7 @@ def _course(
 
 def _distributions(axes: Axes, name: str, times: np.ndarray, pmf: np.ndarray, unit: str | None) -> list[dict[str, Any]]:
     picks = np.unique(np.linspace(0, len(times) - 1, MOST_CURVES).round().astype(int))
-    reach = max(4, *(np.searchsorted(np.cumsum(row), 0.999) + 2 for row in pmf[picks]))
+    reach = max(4, *(int(np.searchsorted(np.cumsum(row), 0.999)) + 2 for row in pmf[picks]))
     shown = pmf[picks, :reach]
     counts = np.arange(shown.shape[1])
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(picks))) if len(picks) > 1 else [FITTED]
