@@ -33,7 +33,7 @@ class Module:
         if name not in self.compiled:
             with _LOCK:
                 signature = sigutils.normalize_signature(self.namespace.SIGNATURES[name])
-                function = CFunc(getattr(self.namespace, name), signature, locals={}, options=dict(OPTIONS))
+                function: Any = CFunc(getattr(self.namespace, name), signature, locals={}, options=dict(OPTIONS))
                 function._cache = ContentCache(name, self.content)
                 function.compile()
                 self.compiled.setdefault(name, function)

@@ -159,7 +159,7 @@ def transpose(_: Any, memory: Any, first: Any, stride: Any, a: Any, b: Any, c: A
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         base, index, step, *rows = values
-        pairs = [[_shuffle(builder, *rows[j : j + 2], [i, i + 4, i + 2, i + 6]) for j in (0, 2)] for i in (0, 1)]
+        pairs = [[_shuffle(builder, rows[j], rows[j + 1], [i, i + 4, i + 2, i + 6]) for j in (0, 2)] for i in (0, 1)]
         for lane in range(4):
             picks = [0, 1, 4, 5] if lane < 2 else [2, 3, 6, 7]
             builder.store(_shuffle(builder, pairs[lane % 2][0], pairs[lane % 2][1], picks), builder.gep(base, [index]))

@@ -39,7 +39,7 @@ _WIDE_SLACK = 100.0  # sensitivities may be this much less accurate than p
 
 
 @inlined
-def _head(s: Any) -> int:
+def _head(s: Any) -> Any:
     return np.int64(s.marks[HEAD])
 
 

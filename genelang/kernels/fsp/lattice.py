@@ -27,7 +27,7 @@ def explore(
     while capacity < 2 * len(keys):
         capacity *= 2
     table, counts = np.full(capacity, -1, np.int32), np.empty(len(bounds), np.int64)
-    found, point = np.int64(0), 0
+    found, point = 0, 0
     for i in range(min(len(seeds), len(keys))):
         found = _insert(table, keys, found, seeds[i])
     while point < found < len(keys):

@@ -63,7 +63,7 @@ class Measurement:
 
     def __init__(self, model: CheckedModel, with_genes: bool = False) -> None:
         self.model, self.with_genes = model, with_genes
-        self._varying = {part.name for part in (*model.parameters, *model.covariates)}
+        self._varying = {part.name for part in model.parameters} | {part.name for part in model.covariates}
         self.features: list[Expr] = []
         self.channels = [self._channel(observation.name, observation) for observation in model.observations]
         self.conditional = False
@@ -78,7 +78,7 @@ class Measurement:
         # A number that formulas read directly can differ from cell to cell at no cost. Others split the cells up.
         read = model.reads(*arguments, *conditions)
         indirect = model.reads(*conditions, *(node for node in walk(*arguments) if isinstance(node, Signal)))
-        indirect |= {part.per for part in (*model.parameters, *model.constants) if part.per}
+        indirect |= {p.per for p in model.parameters if p.per} | {c.per for c in model.constants if c.per}
         covariates = [covariate for covariate in model.covariates if covariate.name in read]
         self.numbers = tuple(c.name for c in covariates if c.name not in indirect and not isinstance(c.value, str))
         self.levels = tuple(c.name for c in covariates if c.name not in self.numbers)

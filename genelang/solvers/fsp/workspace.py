@@ -73,7 +73,7 @@ class Workspace:
         self.weights = np.zeros((LANES if network.timed_weights else 1, projection.points + 1, projection.columns))
         variants, reactions = len(projection.variant_counts), len(network.model.reactions)
         self._variant = projection.draw * projection.block + projection.leaves
-        own = (
+        own = [
             "points",
             "block",
             "leaves",
@@ -87,9 +87,9 @@ class Workspace:
             "rim",
             "point_counts",
             "variant_counts",
-        )
-        kept = ("size", "groups", "classes", "history", "errors", "sensitivities", "guess", "marks", "control")
-        kept += ("clock", "unit", "leak", "rates", "weights")
+        ]
+        kept = ["size", "groups", "classes", "history", "errors", "sensitivities", "guess", "marks", "control"]
+        kept += ["clock", "unit", "leak", "rates", "weights"]
         fields: dict[str, Any] = dict.fromkeys(SYSTEM.fields, 0)
         fields |= {name: getattr(projection, name) for name in own} | {name: getattr(self, name) for name in kept}
         fields |= {
@@ -197,7 +197,7 @@ class Workspace:
 
 def workspace(projection: Projection, key: object, label: np.ndarray, classes: int, derivatives: bool) -> Workspace:
     """This thread's, for the labels that `key` stands for."""
-    spaces = projection.local.__dict__
+    spaces: dict[Any, Workspace] = projection.local.__dict__
     if (key, derivatives) not in spaces:
         spaces[key, derivatives] = Workspace(projection, label, classes, derivatives)
     return spaces[key, derivatives]
