@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import threading
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -55,7 +56,7 @@ class Solver:
         # Feedback can hold a second mode behind a deep valley, so a steady state must then leave out far less.
         hides = network.feedback and network.model.start.steady
         self._valley = (1e-40 if len(network.axes) == 1 else 1e-13) if hides else 1.0
-        self._most_states = 0
+        self._most_states = len(network.genes) * math.prod(int(n) + 1 for n in self.bounds.least)
         self._last: _Fitting | None = None
 
     def copy(self) -> Solver:
@@ -110,7 +111,7 @@ class Solver:
         growth, least = (np.array(wider) + 1) / (projection.bounds + 1), np.array(self.bounds.least)
         beyond_data = ((growth > 1) & (least > 0) & (np.array(wider) > 2.5 * least + 40)).any()
         work = projection.states * growth.prod() * max(1, len(projection.variant_counts) / projection.block / 10)
-        return bool(beyond_data and not self.course.stationary) or work > max(_ROUGH_STATES, 3 * self._most_states)
+        return bool(beyond_data and not self.course.stationary) or work > _ROUGH_STATES + 4 * self._most_states
 
     def _resigned(self, run: Run, steady: bool) -> Run:
         """What leaks in time only lowers the likelihood, but a steady state that is cut short may raise it."""
