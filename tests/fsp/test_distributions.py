@@ -183,6 +183,20 @@ def test_extinction_is_a_steady_state(fsp):
     assert fsp.solved("species R = 9\nR -> 2 R @ 1\nR -> 0 @ 2\nstart steady", [0]).observables["R"].pmf[0, 0] == 1
 
 
+@pytest.mark.parametrize("least", [3, 30, 70])
+def test_recorded_cells_may_be_very_rare(fsp, least):
+    times = np.array([0.01, 1])
+    found = fsp.solved(f"species R\n0 -> R @ 5\nR -> 0 @ 1\nobserve y = R given y >= {least}", times)
+    for pmf, mean in zip(found.observables["y"].pmf, 5 * (1 - np.exp(-times)), strict=True):
+        expected = stats.poisson.pmf(COUNTS, mean) * (least <= COUNTS)
+        assert fsp.distance(pmf, expected / expected.sum()) < 1e-5
+
+
+def test_bursts_of_nascent_rna_from_a_steady_start(fsp):
+    nascent = fsp.solved("species N lasts 0.5\n0 -> geometric(mean = 2) N @ 3\nstart steady", [0, 1]).observables["N"]
+    np.testing.assert_allclose([nascent.mean, nascent.sd**2], [[3, 3], [15, 15]], rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("text", "error", "says"),
     [

@@ -61,8 +61,9 @@ def _estimate_leak(s: Any) -> None:
             s.point_counts[point * s.variables + axis],
             s.rates[e * LANES] * s.weights[point * s.columns + s.column[e]],
         )
-        if rate > 0 and count >= s.rim[axis]:
-            s.leak[axis] += s.history[point * s.block + s.leaves[e]] * rate / max(slowest, 1e-40 * fastest)
+        leaving = s.history[point * s.block + s.leaves[e]]
+        if rate > 0 and leaving > 0 and count >= s.rim[axis]:
+            s.leak[axis] += leaving * rate / max(slowest, 1e-40 * fastest)
             for state in range(point * s.block, (point + 1) * s.block):
                 s.leak[axis] += (1 + count) * s.history[state] / s.draws
 

@@ -7,15 +7,18 @@ import threading
 import numpy as np
 
 from genelang.diagnostics import AccuracyError, Diagnostic
+from genelang.kernels.fsp.scores import CHANCE
 from genelang.model.checked import CheckedModel, Values
 from genelang.solvers.fsp.compiled import Compiled, Latest, compiled
 from genelang.solvers.fsp.course import UNDERESTIMATE, Demand
 from genelang.solvers.fsp.distributions import Distributions, is_counts
+from genelang.solvers.fsp.rows import Rows
 from genelang.solvers.fsp.solver import Outcome, Solver
 from genelang.solvers.solution import Observable, Solution
 
 ACCURACY = 1e-5  # in L1
 TRUNCATION = 1e-8
+_LEAST_SHARE = 1e-250
 _SOLVERS = Latest(16)
 
 
@@ -48,8 +51,7 @@ def solve_accurately(solver: Solver, parameters: np.ndarray, accuracy: float, de
     """Tightens the steps until the global error, with its margin, is within `accuracy`."""
     demand = Demand(bulk=0.08 * accuracy, tail=np.inf, limits=np.array([[1e-12, TRUNCATION]]))
     if solver.measurement.conditional:
-        # The recorded cells may be a small share of all.
-        demand = demand._replace(tail=100 * accuracy, limits=np.array([[1e-14, 1e-16]]))
+        demand = _for_recorded(solver, parameters, demand._replace(tail=100 * accuracy))
     for _ in range(6):
         outcome = solver.solve(parameters, demand, derivatives)
         count = outcome.classes.count
@@ -58,6 +60,26 @@ def solve_accurately(solver: Solver, parameters: np.ndarray, accuracy: float, de
             return outcome
         demand = demand._replace(bulk=demand.bulk * max(0.01, 0.6 / excess**1.2))
     raise AccuracyError(Diagnostic(f"the distributions could not be computed to {accuracy:g} in L1"))
+
+
+def _for_recorded(solver: Solver, parameters: np.ndarray, demand: Demand) -> Demand:
+    """Under `given` the limits hold among the recorded cells, however small a share of all they are."""
+    course, measurement = solver.course, solver.measurement
+    rows = Rows(measurement, course.values, {}, np.arange(len(course.times)), course.times, {})
+    deciding = [channel.observation for channel in measurement.channels if channel.recorded or not channel.name]
+    read = measurement.model.reads(*(expr for observation in deciding for expr in observation.expressions))
+    shares, axes = np.full(len(course.times), 1e-6), [name in read for name in course.network.axes]
+    while True:
+        scaled = demand._replace(limits=np.outer(shares, [1e-3 * ACCURACY, 1e-2 * TRUNCATION]))
+        outcome = solver.solve(parameters, scaled)
+        recorded = rows.scorer.chances(outcome, parameters)[rows.divisors, CHANCE]
+        # Where no cell is recorded, all that would be may lie outside the projection.
+        possible = (recorded != 0) | outcome.leaks[:, axes].any(axis=1)
+        rarer = possible & (recorded < shares) & (shares > _LEAST_SHARE)
+        if not rarer.any():
+            return scaled
+        shares = np.where(rarer, np.maximum(0.1 * recorded, shares**2).clip(_LEAST_SHARE), shares)
+        shares = np.minimum.accumulate(shares[::-1])[::-1]
 
 
 def _observables(
