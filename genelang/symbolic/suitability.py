@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from genelang.diagnostics import Diagnostic, InputError, Span
 from genelang.model.checked import CheckedModel
-from genelang.model.expression import COMPARISONS, Apply, Expr, names, walk
+from genelang.model.evaluate import evaluate
+from genelang.model.expression import COMPARISONS, ZERO, Apply, Expr, names, walk
 from genelang.model.printing import expression_text
+
+_PROBES = 8
 
 
 def refuse_unsuitable(model: CheckedModel) -> None:
@@ -37,5 +43,26 @@ def refuse_unsuitable(model: CheckedModel) -> None:
                 mend = f"write a smooth one such as hill(x, K, n), or multiply by a gene's state; {counts}"
                 faults.append(Diagnostic(cause, span, mend))
                 break
+            if _bends_at_zero(model, node):
+                cause = f"the LNA linearises about a noise of 0, where `{expression_text(node)}` has a kink"
+                mend = "write a smooth function, such as k * exp(zeta) for a rate that stays positive, or use simulate"
+                faults.append(Diagnostic(cause, span, mend))
+                break
     if faults:
         raise InputError(*faults)
+
+
+def _bends_at_zero(model: CheckedModel, node: Expr) -> bool:
+    """Whether the branches of an abs, min or max meet wherever the noises are zero, as unrelated values show."""
+    quiet = {noise.name: 0.0 for noise in model.noises}
+    if not (isinstance(node, Apply) and node.op in ("abs", "min", "max") and names(node) & quiet.keys()):
+        return False
+    draw = np.random.default_rng(0).lognormal
+    free = [*model.counted, *(part.name for part in model.parameters)]
+    free += [part.name for part in model.covariates if not isinstance(part.value, str)]
+    known: dict[str, Any] = model.values() | {name: draw(size=_PROBES) for name in free}
+    known |= dict.fromkeys(model.tables, np.exp) | quiet
+    t = draw(size=_PROBES)
+    value = evaluate(node, known, t)
+    branches = (*node.operands, ZERO) if node.op == "abs" else node.operands
+    return sum(bool(np.all(evaluate(branch, known, t) == value)) for branch in set(branches)) > 1

@@ -98,6 +98,8 @@ def test_the_start_chooses_between_stable_states(start, bracket):
         ("species R = 2\nR -> 0 @ propensity 1", "mean of R is negative"),
         (f"{DECAY}0 -> R @ if R < 5 then 2 else 0", "`R < 5` is a threshold"),
         (f"{DECAY}0 -> R @ 3\nobserve y = if R >= 2 then R else 0", "is a threshold"),
+        (f"{DECAY}noise z ~ ou(decay = 1, sigma = 1)\n0 -> R @ 3 + abs(z)", r"`abs\(z\)` has a kink"),
+        (f"{DECAY}param k = 2\nnoise z ~ ou(decay = 1, sigma = 1)\n0 -> R @ max(k, k * exp(z))", "has a kink"),
         (f"{DECAY}0 -> R @ 3\nobserve y = R given y >= 2", "cannot select cells"),
         ("species R lasts 2\n0 -> R @ 3", "last a fixed time"),
         (f"{DECAY}0 -> R @ 3\nstart at 6", "before the start"),
