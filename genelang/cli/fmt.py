@@ -10,7 +10,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from genelang.cli.output import note
+from genelang.cli.options import Json
+from genelang.cli.output import note, print_json
 from genelang.diagnostics import Diagnostic, InputError
 
 
@@ -19,6 +20,7 @@ def fmt(
     check: Annotated[
         bool, Parameter(help="Change nothing; name the files that would change, and exit with 1.", show_default=False)
     ] = False,
+    json: Json = False,
 ) -> int:
     """Put .gene files in the standard layout. Comments are kept, and the model never changes."""
     from genelang.model.gather import read_source
@@ -27,13 +29,13 @@ def fmt(
     if not models:
         raise InputError(Diagnostic("no file is named", mend="write genelang fmt model.gene", place="fmt"))
     mistakes: list[Diagnostic] = []
-    changed = False
+    changed: list[str] = []
     for path in (file for each in models for file in (sorted(each.rglob("*.gene")) if each.is_dir() else [each])):
         try:
             source = read_source(path, str(path))
             text = formatted(source)
             if text != source.text:
-                changed = True
+                changed.append(str(path))
                 if not check:
                     _replace(path, text)
                 note(f"{path} would change" if check else f"{path} is formatted")
@@ -43,7 +45,9 @@ def fmt(
             mistakes.append(Diagnostic(f"the file cannot be written: {error.strerror}", place=str(path)))
     if mistakes:
         raise InputError(*mistakes)
-    return int(check and changed)
+    if json:
+        print_json({"changed": changed})
+    return int(check and bool(changed))
 
 
 def _replace(path: Path, text: str) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from genelang.data.binding import wanted_columns
 from genelang.data.cells import Cells
@@ -13,8 +16,8 @@ from genelang.data.gather import gather
 from genelang.data.input_files import input_digests
 from genelang.data.table import read_table
 from genelang.diagnostics import Diagnostic, InputError
-from genelang.model.checked import CheckedModel
-from genelang.model.parts import DataBlock
+from genelang.model.checked import CheckedModel, level_name, level_text
+from genelang.model.parts import Constant, DataBlock, Level, Parameter
 
 
 def load_data(model: CheckedModel, frames: Sequence[Any] | Any | None = None) -> tuple[Cells, ...]:
@@ -47,6 +50,23 @@ def load_data(model: CheckedModel, frames: Sequence[Any] | Any | None = None) ->
         input_digests(model)
     except InputError as error:
         faults += error.diagnostics
-    if faults:
+    if faults := faults or list(_stray_levels(model, found)):
         raise InputError(*faults)
     return tuple(found)
+
+
+def levels_in(model: CheckedModel, data: Sequence[Cells], covariate: str) -> dict[str, Level]:
+    """By their texts, the values that a covariate has in the file and in the data."""
+    columns = (np.unique(cells.covariates[covariate]).tolist() for cells in data if covariate in cells.covariates)
+    return {level_text(level): level for level in chain([model.values()[covariate]], *columns)}
+
+
+def _stray_levels(model: CheckedModel, data: Sequence[Cells]) -> Iterator[Diagnostic]:
+    """Only --set gives levels to a name that has one value for all, and a misspelt one would change nothing."""
+    levelled: list[Constant | Parameter] = [*model.constants, *model.parameters]
+    for part in levelled if data else ():
+        if part.per and part.levels and part.value is not None:
+            known = levels_in(model, data, part.per)
+            for level in (level for level, _ in part.levels if level_text(level) not in known):
+                cause = f"--set {level_name(part.name, level)}: no cell has {level_text(level)} as its {part.per}"
+                yield Diagnostic(cause, part.span, f"the values of {part.per} are " + ", ".join(list(known)[:30]))

@@ -10,8 +10,9 @@ from typing import Any
 import libsbml
 
 from genelang.data.input_files import read_knots
+from genelang.data.load import levels_in, load_data
 from genelang.diagnostics import Diagnostic, InputError
-from genelang.model.checked import CheckedModel
+from genelang.model.checked import CheckedModel, level_name
 from genelang.model.evaluate import evaluate
 from genelang.model.expression import TIME, Expr, Number, apply, difference, names
 from genelang.model.parts import SECONDS, Distribution, Reaction
@@ -33,7 +34,7 @@ def export_sbml(model: CheckedModel) -> Converted:
     document = libsbml.readSBMLFromString(libsbml.writeSBMLToString(writer.document))
     written = document.getModel()
     carried = Carried(
-        fitted_text(model, {}, portable_path, dict(_inlined_tables(model))).split("\n"),
+        fitted_text(model, dict(_listed_starts(model)), portable_path, dict(_inlined_tables(model))).split("\n"),
         fingerprint(written),
         {id: name for name, id in writer.ids.items() if id != name},
         {each.getId(): each.getValue() for each in written.getListOfParameters() if each.isSetValue()},
@@ -54,6 +55,15 @@ def _refusals(model: CheckedModel) -> Iterator[Diagnostic]:
             yield Diagnostic(cause, species.span, "write the delay as a chain of first-order steps")
     for noise in model.noises:
         yield Diagnostic(f"SBML has no noise such as {noise.name}, {wrong}", noise.span, "write it as a species")
+
+
+def _listed_starts(model: CheckedModel) -> Iterator[tuple[str, float]]:
+    """A parameter that has one level set stays fitted only if it lists them all, and the data say which there are."""
+    for part in model.parameters:
+        if part.per and part.levels and part.value is not None and not part.fixed:
+            data = load_data(model) if all(block.path.is_file() for block in model.data) else ()
+            for level in (*levels_in(model, data, part.per).values(), *dict(part.levels)):
+                yield level_name(part.name, level), dict(part.levels).get(level, part.value)
 
 
 def _inlined_tables(model: CheckedModel) -> Iterator[tuple[str, str]]:

@@ -144,3 +144,25 @@ def test_example_brings_its_files_and_overwrites_none(call):
     Path("hog1.gene").write_text("mine")
     assert "hog1.gene" in call("example hog1", 2)
     assert Path("hog1.gene").read_text() == "mine" and not Path("hog1.csv").exists()
+
+
+@pytest.fixture
+def strains():
+    Path("s.gene").write_text(POISSON.replace("k = 2", "k = 2 per strain") + 'covariate strain = "WT"\ndata "s.csv"\n')
+    Path("s.csv").write_text("R,strain\n3,WT\n5,ko\n1,kd\n")
+
+
+def test_a_misspelt_level_is_refused(call, strains):
+    assert "no cell has k0 as its strain" in call("score s.gene --set k[k0]=4", 2)
+
+
+def test_a_parameter_with_one_level_set_is_still_fitted_after_sbml(call, strains):
+    Path("s.xml").write_text(call("export s.gene --set k[ko]=4 --json")["text"])
+    Path("back.gene").write_text(call("import s.xml --json")["text"])
+    gradient = call("score back.gene --gradient --json")["gradient"]
+    assert gradient == pytest.approx({"k[WT]": 0.5, "k[ko]": 0.25, "k[kd]": -0.5})
+
+
+def test_fmt_lists_what_it_changed(call):
+    Path("untidy.gene").write_text("species   R\n")
+    assert call("fmt bare.gene untidy.gene --json") == {"changed": ["untidy.gene"]}
