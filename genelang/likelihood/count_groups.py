@@ -29,7 +29,7 @@ INTEGRATION_ERROR, TRUNCATION_ERROR = 0.045 / UNDERESTIMATE, 0.005
 _FIRST = Demand(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
 _ROUGH = Demand(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
 _ROUGH_FLOOR = {False: 1e-12, True: 1e-250}  # by whether the model is stationary
-_LEAST_CHANCE = 1e-270
+_LEAST_CHANCE, _LEAST_RECORDED = 1e-270, 1e-12
 
 
 class Stratum(NamedTuple):
@@ -157,6 +157,8 @@ class ConditionGroup:
             parameters = stratum.parameters(x)
             outcome = outcome or self.solver.solve(parameters, demand, derivatives, rough)
             chances = stratum.rows.scorer.chances(outcome, parameters)
+            if len(stratum.rows.divisors) and not rough:
+                self._refuse_rounding(chances[: stratum.rows.count, CHANCE], chances[stratum.rows.divisors, CHANCE])
             part = add_up(
                 chances,
                 stratum.weights,
@@ -177,6 +179,14 @@ class ConditionGroup:
             )
         assert outcome is not None
         return Score(total, integration, truncation, gradient, information, outcome), least, needs
+
+    def _refuse_rounding(self, chances: np.ndarray, recorded: np.ndarray) -> None:
+        """The chance that a noisy reading passes a threshold is 1 − P(below), of which rounding leaves only so much."""
+        noisy = [channel for channel in self.code.measurement.channels if channel.recorded]
+        if noisy and (recorded[chances > _LEAST_CHANCE] < _LEAST_RECORDED).any():
+            cause = f"fewer than {_LEAST_RECORDED:g} of all cells would be recorded, which is too few to score them by"
+            mend = "start from values that are nearer to the data"
+            raise AccuracyError(Diagnostic(cause, noisy[0].observation.span, mend))
 
     def _widen_or_refuse(self, x: np.ndarray, outcome: Outcome, widened: int) -> None:
         """For a cell of no probability, which may only lie outside the projection."""

@@ -192,6 +192,16 @@ def test_recorded_cells_may_be_very_rare(fsp, least):
         assert fsp.distance(pmf, expected / expected.sum()) < 1e-5
 
 
+@pytest.mark.parametrize("gain", [1e-10, 2, 1e4])
+def test_a_noisy_reading_above_a_threshold(fsp, gain):
+    sd, counts = min(1, gain / 2), COUNTS[:40]
+    seen = f"const gain = {gain}\nconst sd = {sd}\nobserve y ~ normal(mean = gain * R, sd = sd) given y > 0"
+    found = fsp.solved(f"species R\n0 -> R @ 1\nR -> 0 @ 1\nstart steady\n{seen}", [0]).observables["y"]
+    weights, z = stats.poisson.pmf(counts, 1), gain * counts / sd
+    mean = sd * weights @ (z * stats.norm.cdf(z) + stats.norm.pdf(z)) / (weights @ stats.norm.cdf(z))
+    np.testing.assert_allclose(found.mean, mean, rtol=1e-5)
+
+
 def test_bursts_of_nascent_rna_from_a_steady_start(fsp):
     nascent = fsp.solved("species N lasts 0.5\n0 -> geometric(mean = 2) N @ 3\nstart steady", [0, 1]).observables["N"]
     np.testing.assert_allclose([nascent.mean, nascent.sd**2], [[3, 3], [15, 15]], rtol=1e-4)
@@ -213,6 +223,9 @@ def test_bursts_of_nascent_rna_from_a_steady_start(fsp):
         ),
         ("species R, P\n0 -> R @ 20\nR -> 0 @ 1\nR -> R + P @ 1e5\nP -> 0 @ 1", AccuracyError, "mostly for P[^$]*LNA"),
         ("species R = 3\nR -> 0 @ 1\nat 1: R = R / 2", InputError, "whole"),
+        ("species R\n0 -> R @ 1\nR -> 0 @ 1\nobserve y = 1 / R", InputError, "finite, and is not in 36.8%"),
+        ("species R\n0 -> R @ 1\nobserve y = 1e-10 * R", InputError, "too small"),
+        ("species R = 1\nobserve y ~ poisson(mean = R / 10) given y >= 9", AccuracyError, "hardly any cell"),
         ("species R\n0 -> R @ 1\nstart at 20", InputError, "before the start"),
     ],
 )

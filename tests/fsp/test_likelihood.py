@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from genelang.diagnostics import InputError
+from genelang.diagnostics import AccuracyError, InputError
 from genelang.likelihood.counts import expected_information
 
 POISSON = "species R\nparam k = 5\nparam gamma = 1\n0 -> R @ k\nR -> 0 @ gamma\n"
@@ -170,3 +170,11 @@ def test_a_point_that_fails_is_minus_infinity(fsp):
     likelihood = fsp.likelihood("species R\nparam k = 5\n0 -> R @ k - t", time=[3], R=[2])
     assert likelihood([2.0]) == likelihood([-1.0]) == -np.inf
     assert likelihood([5.0]) == pytest.approx(stats.poisson.logpmf(2, 10.5), abs=1e-4)
+
+
+def test_a_threshold_that_hardly_any_noisy_reading_passes(fsp):
+    text = "species R = 1\nparam m = 1\nobserve y ~ poisson(mean = m * R) given y >= 9"
+    function = fsp.likelihood(text, t=[1], y=[9])
+    assert function([1.0]) == pytest.approx(stats.poisson.logpmf(9, 1) - stats.poisson.logsf(8, 1), abs=1e-6)
+    with pytest.raises(AccuracyError, match="too few"):
+        function.evaluate(np.array([0.1]))

@@ -8,12 +8,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from genelang.data.inputs import scope
+from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.kernels.fsp.readings import BINOMIAL, GEOMETRIC, NORMAL
 from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
 from genelang.solvers.fsp.classes import Classes
 from genelang.solvers.fsp.measurement import Channel, Measurement
-from genelang.solvers.fsp.noisy_rows import NoisyRows
+from genelang.solvers.fsp.noisy_rows import NoisyRows, recorded_region
 from genelang.solvers.fsp.rows import Rows
 from genelang.solvers.fsp.solver import Outcome
 
@@ -123,8 +124,27 @@ class Distributions:
         return found * self.recorded(index, support) if self.measurement.conditional else found
 
     def moments(self, index: int, outcome: Outcome, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the variance [time, context] of a reading that has no condition of its own."""
+        """The mean and the variance [time, context] of a reading that has a density."""
+        if self.measurement.channels[index].recorded:
+            return self._recorded_moments(index, outcome, parameters)
         arguments, weights = self._by_class(index, outcome, parameters)
         means, variances, _ = _moments(self.measurement.channels[index], arguments)
         mean = np.where(weights > 0, weights * means, 0).sum(axis=2)
         return mean, np.where(weights > 0, weights * (variances + (means - mean[..., None]) ** 2), 0).sum(axis=2)
+
+    def _recorded_moments(self, index: int, outcome: Outcome, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By Gauss's rule on panels that end at the edges of the `given`, made finer until the density sums to 1."""
+        channel, grid = self.measurement.channels[index], self.support(index, outcome, parameters)
+        edges = recorded_region(channel, scope(self.measurement.model, self.values))[2]
+        nodes, weights = np.polynomial.legendre.leggauss(8)
+        for panels in (500, 4000, 32_000):
+            ends = np.union1d(np.linspace(grid[0], grid[-1], panels), edges.clip(grid[0], grid[-1]))
+            half = np.diff(ends)[:, None] / 2
+            points = (ends[:-1, None] + half * (1 + nodes)).ravel()
+            mass = self.probability(index, points, outcome, parameters) * (half * weights).ravel()
+            if not (np.abs(mass.sum(axis=2) - 1) > 1e-6).any():
+                mean = mass @ points
+                return mean, (mass * (points - mean[..., None]) ** 2).sum(axis=2)
+        cause = f"the density of {channel.name} among the recorded cells could not be integrated"
+        mend = "its noise may be very narrow against its range, or hardly any cell may meet the `given`"
+        raise AccuracyError(Diagnostic(cause, channel.observation.span, mend))

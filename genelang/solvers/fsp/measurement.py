@@ -58,6 +58,14 @@ def _conjuncts(condition: Expr) -> Iterator[Expr]:
         yield condition
 
 
+def _as_readings(channel: Channel, values: np.ndarray) -> np.ndarray:
+    """Sums that differ by rounding alone are one reading."""
+    if 0 < np.abs(values[np.isfinite(values)]).max(initial=0) < 1e-6:
+        cause = f"exact readings are told apart to nine decimals, and {channel.name} is too small for that"
+        raise InputError(Diagnostic(cause, channel.observation.span, "give it in a smaller unit, or as a count"))
+    return values.round(9)
+
+
 class Measurement:
     """A feature is a largest part of an observation that reads counts and nothing that a cell or a fit changes."""
 
@@ -139,7 +147,9 @@ class Measurement:
             features = np.zeros((projection.states, len(self.features)))
             for i, feature in enumerate(self.features):
                 features[:, i] = evaluate(feature, known)
-            # Sums that differ by rounding alone are one reading.
-            classes = classify(features.round(9), self._second, projection.block if self.with_genes else 1)
+            for channel in self.channels:
+                if channel.plain is not None:
+                    features[:, channel.plain] = _as_readings(channel, features[:, channel.plain])
+            classes = classify(features, self._second, projection.block if self.with_genes else 1)
             projection.memo.setdefault(self, classes)
         return projection.memo[self]

@@ -6,12 +6,13 @@ import threading
 
 import numpy as np
 
-from genelang.diagnostics import AccuracyError, Diagnostic
+from genelang.diagnostics import AccuracyError, Diagnostic, InputError
 from genelang.kernels.fsp.scores import CHANCE
 from genelang.model.checked import CheckedModel, Values
 from genelang.solvers.fsp.compiled import Compiled, Latest, compiled
 from genelang.solvers.fsp.course import UNDERESTIMATE, Demand
 from genelang.solvers.fsp.distributions import Distributions, is_counts
+from genelang.solvers.fsp.measurement import Channel
 from genelang.solvers.fsp.rows import Rows
 from genelang.solvers.fsp.solver import Outcome, Solver
 from genelang.solvers.solution import Observable, Solution
@@ -92,15 +93,29 @@ def _observables(
         if not channel.name:
             continue
         pmf = None
-        if channel.continuous and not channel.recorded:
+        if channel.continuous:
             mean, variance = (moment[:, 0] for moment in distributions.moments(i, outcome, parameters))
         else:
             support = distributions.support(i, outcome, parameters)
             chance = distributions.probability(i, support, outcome, parameters)[:, 0]
+            _require_whole(channel, times, 1 - chance.sum(axis=1))
             with np.errstate(invalid="ignore"):
                 shares = chance / chance.sum(axis=1, keepdims=True)
             mean = shares @ support
             variance = (shares * (support - mean[:, None]) ** 2).sum(axis=1)
-            pmf = chance if not channel.continuous and is_counts(support) else None
+            pmf = chance if is_counts(support) else None
         found[channel.name] = Observable(mean, np.sqrt(variance), pmf)
     return found
+
+
+def _require_whole(channel: Channel, times: np.ndarray, missing: np.ndarray) -> None:
+    """`missing` is the probability that its support lacks. That of an exact reading has all its finite values."""
+    if not (np.abs(missing) > 10 * ACCURACY).any():
+        return
+    worst, span = np.nanargmax(np.abs(missing)), channel.observation.span
+    if len(channel.families):
+        cause = f"the distribution of {channel.name} at t = {times[worst]:g} could not be computed"
+        raise AccuracyError(Diagnostic(cause, span, "leave out times at which hardly any cell meets a `given`"))
+    cause = f"the observation {channel.name} must be finite, "
+    cause += f"and is not in {100 * missing[worst]:.3g}% of cells at t = {times[worst]:g}"
+    raise InputError(Diagnostic(cause, span, "say what those cells report, as in: if R > 0 then 1 / R else 0"))
