@@ -178,3 +178,10 @@ def test_a_threshold_that_hardly_any_noisy_reading_passes(fsp):
     assert function([1.0]) == pytest.approx(stats.poisson.logpmf(9, 1) - stats.poisson.logsf(8, 1), abs=1e-6)
     with pytest.raises(AccuracyError, match="too few"):
         function.evaluate(np.array([0.1]))
+
+
+def test_a_steady_start_that_no_reaction_bears_on(fsp):
+    text = "species R\nparam k = 4\n0 -> R @ k\nR -> 0 @ 1\nstart steady\nobserve y ~ poisson(mean = k * t)"
+    assert fsp.likelihood(text, t=[1], y=[3])([4.0]) == pytest.approx(stats.poisson.logpmf(3, 4))
+    with pytest.raises(InputError, match="cannot produce y = 3"):
+        fsp.likelihood(text, t=[0], y=[3]).evaluate(np.array([4.0]))

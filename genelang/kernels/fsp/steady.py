@@ -82,7 +82,9 @@ def stationary(address: int, t: float, slots: np.ndarray) -> tuple[int, int, int
     for e in range(s.entries):
         pattern = 31 * pattern + (s.rates[e * LANES] > 0)
         for lane in range(LANES):
-            s.rates[e * LANES + lane], s.sigma[lane] = s.rates[e * LANES], SIGMA
+            s.rates[e * LANES + lane] = s.rates[e * LANES]
+    for lane in range(LANES):
+        s.sigma[lane] = SIGMA
     if s.refresh or s.table:
         for cell in range(s.points * s.columns):
             pattern += (cell * cell + 1) * (s.weights[cell] == 0)

@@ -26,7 +26,7 @@ class Classes:
     def features(self) -> np.ndarray:
         """[class, feature]."""
         pairs = self.factors[0][:, None] + self.factors[1]
-        return np.repeat(pairs.reshape(-1, pairs.shape[2]), self.genes, axis=0)
+        return np.repeat(pairs.reshape(self.count // self.genes, -1), self.genes, axis=0)
 
 
 def classify(features: np.ndarray, second: Sequence[int], genes: int) -> Classes:
