@@ -25,7 +25,7 @@ from genelang.solvers.fsp.solve import solve_fsp
 
 MODELS = Path(__file__).with_name("models")
 MINUTES = np.array([0, 1, 2, 4, 6, 8, 10, 15, 20, 25, 30, 35, 40, 45, 50, 55.0])
-LOOSE = 5e-4  # what our solver is asked for in the rows whose measured error must be at most 1e-4
+LOOSE = 1.5e-3  # what our solver is asked for in the rows whose measured error must be at most 1e-4
 TWO_STATE = """
 gene G: OFF, ON
 species R

@@ -28,6 +28,7 @@ from genelang.solvers.fsp.solver import Outcome, Solver
 INTEGRATION_ERROR, TRUNCATION_ERROR = 0.045 / UNDERESTIMATE, 0.005
 _FIRST = Demand(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
 _ROUGH = Demand(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
+_NO_DERIVATIVES = np.zeros(0), np.zeros((0, 0))
 _ROUGH_FLOOR = {False: 1e-12, True: 1e-250}  # by whether the model is stationary
 _LEAST_CHANCE, _LEAST_RECORDED = 1e-270, 1e-12
 
@@ -148,8 +149,7 @@ class ConditionGroup:
 
     def _score(self, x: np.ndarray, demand: Demand, derivatives: bool, rough: bool) -> tuple[Score, float, np.ndarray]:
         """Also the smallest probability of a cell, and the `needs` of `add_up`."""
-        size = len(x) * derivatives
-        gradient, information = np.zeros(size), np.zeros((size, size))
+        gradient, information = (np.zeros(len(x)), np.zeros((len(x), len(x)))) if derivatives else _NO_DERIVATIVES
         floor = _ROUGH_FLOOR[self.code.network.stationary] if rough else 0.0
         total, integration, truncation, least, outcome = 0.0, 0.0, 0.0, math.inf, None
         needs = self._no_needs.copy()

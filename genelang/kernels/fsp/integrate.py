@@ -219,9 +219,9 @@ def advance(
     if s.refresh:
         tabulate_weights(s, 0.0, pointer(slots, 0), 0)
     status, row = Status.DONE.value, np.int64(0)
-    lagrange(s.times, _head(s), np.int64(1), 0.0, s.work)
+    lagrange(s.times, _head(s), 1, 0.0, s.work)
     while row < len(outputs) and outputs[row] <= edges[0]:
-        report(s, np.int64(1), s.work, row, out, out_wide)
+        report(s, 1, s.work, row, out, out_wide)
         row += 1
     for i in range(len(slots)):
         p = pointer(slots, i * slots.shape[1])
@@ -232,6 +232,15 @@ def advance(
         if edges[i + 1] > edges[i] and status == Status.DONE.value:
             status, row = _segment(s, edges[i], edges[i + 1], p, stops, outputs, limits, row, out, out_wide)
     return status
+
+
+@kernel
+def report_now(address: int, found: np.ndarray, found_wide: np.ndarray) -> None:
+    """Reports the present values in every row, with no need of the integrator."""
+    s = system_at(address)
+    lagrange(s.times, _head(s), 1, 0.0, s.work)
+    for row in range(len(found)):
+        report(s, 1, s.work, row, pointer(found, 0), pointer(found_wide, 0))
 
 
 @kernel

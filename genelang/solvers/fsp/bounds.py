@@ -13,6 +13,7 @@ Box = tuple[int, ...]  # the highest count on each axis
 
 # Bounds come from this ladder, so that solves share their projections.
 _LADDER = sorted({round(4 * 1.1**i) for i in range(330)})
+_NEAREST = 1.04  # a bound that is just above a rung may try that rung
 _MOST_PATIENCE = 63
 
 
@@ -57,7 +58,7 @@ class Bounds:
             return
         # In a geometric tail log leak is in proportion to the bound. Other tails fall faster, so go part of the way.
         room = np.log(0.3 * np.minimum(allowed, most) / max(1, len(box)))
-        shares = ((room[:, None] / np.log(leaks.clip(1e-300, 0.5))).max(axis=0) ** 0.6).clip(0.5, 1).tolist()
+        shares = ((room[:, None] / np.log(leaks.clip(1e-300, 0.5))).max(axis=0) ** 0.6 / _NEAREST).clip(0.5, 1).tolist()
         axes = zip(self._fixed, box, shares, self.least, strict=True)
         self.box = tuple(fixed or min(bound, _rung(max(bound * share, least))) for fixed, bound, share, least in axes)
         self._calm = 0

@@ -9,8 +9,8 @@ import numpy as np
 
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.kernels.fsp.generator import prepare_weights
-from genelang.kernels.fsp.integrate import advance, restart, shift_instant
-from genelang.kernels.fsp.system import MOST_STEPS, STEPS, Status
+from genelang.kernels.fsp.integrate import advance, report_now, restart, shift_instant
+from genelang.kernels.fsp.system import BULK, CORRECT, DERIVATIVES, MOST_STEPS, STEPS, TAIL, Status
 from genelang.kernels.lanes import aligned
 from genelang.model.checked import Values
 from genelang.model.parts import Level
@@ -27,8 +27,7 @@ UNDERESTIMATE = 4.0
 _NEVER = 1e300
 # The steps that a stretch may take, and how many more for each switch or peak: by whether it is to be accurate.
 _MOST_STEPS = {True: (100_000, 2000), False: (2500, 150)}
-_CERTAIN, _NO_TIME, _NO_STOPS = np.ones(1), np.zeros(2), np.empty(0)
-_NO_SHIFTS, _NO_SLOPES = np.empty((0, 0)), np.empty((0, 0, 0))
+_CERTAIN, _NO_SLOPES = np.ones(1), np.empty((0, 0, 0))
 
 
 class Demand(NamedTuple):
@@ -60,7 +59,7 @@ class Course:
         ends = times.tolist() if network.timing.delayed else []
         self._branches = [Schedule(network.lowering, {**values, OBSERVED_AT: end}) for end in ends]
         self._origin = None if fitted_by_origin(network) else Origin(network, self.values)
-        self._steady = model.start.steady
+        self._steady, self._first = model.start.steady, float(times.min(initial=np.inf))
         self.stationary = network.stationary
 
     def values_at(self, parameters: np.ndarray) -> dict[str, Level]:
@@ -69,7 +68,7 @@ class Course:
 
     def origin(self, parameters: np.ndarray) -> Origin:
         origin = self._origin or Origin(self.network, self.values_at(parameters))
-        if len(self.times) and not self.times[0] >= origin.start:
+        if not self._first >= origin.start:
             cause = f"the time {self.times[0]:g} is before the start at {origin.start:g}"
             raise InputError(
                 Diagnostic(cause, self.network.model.start.span, f"to begin earlier, write: start at {self.times[0]:g}")
@@ -84,17 +83,7 @@ class Course:
         slots = self._slots(self.schedule, run)
         now = self._begin(run, trunk, slots)
         if self.stationary:
-            advance(
-                space.address,
-                _NO_TIME,
-                slots[None],
-                _NO_SHIFTS,
-                _NO_STOPS,
-                np.zeros(count),
-                run.demand.limits,
-                found,
-                wide,
-            )
+            report_now(space.address, found, wide)
             return found, wide
         if not self._branches:
             self._travel(
@@ -120,15 +109,9 @@ class Course:
 
     def _prepare(self, run: Run, space: Workspace, slots: np.ndarray) -> None:
         demand = run.demand
-        space.control[:] = (
-            demand.bulk,
-            demand.tail,
-            demand.limits[0, 0],
-            0,
-            demand.corrected,
-            space.groups,
-            0,
-        )
+        if space.demand is not demand:
+            space.control[[BULK, TAIL, CORRECT, DERIVATIVES]] = demand.bulk, demand.tail, demand.corrected, space.groups
+            space.demand = demand
         if space.groups:
             np.maximum(np.abs(run.parameters), self._signed + (run.parameters == 0), out=space.unit)
         if space.owner is not self.schedule:

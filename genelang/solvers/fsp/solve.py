@@ -50,7 +50,7 @@ def solve_fsp(model: CheckedModel, values: Values, times: np.ndarray, accuracy: 
 
 def solve_accurately(solver: Solver, parameters: np.ndarray, accuracy: float, derivatives: bool = False) -> Outcome:
     """Tightens the steps until the global error, with its margin, is within `accuracy`."""
-    demand = Demand(bulk=0.08 * accuracy, tail=np.inf, limits=np.array([[1e-12, TRUNCATION]]))
+    demand = Demand(bulk=0.06 * accuracy, tail=np.inf, limits=np.array([[1e-12, TRUNCATION]]))
     if solver.measurement.conditional:
         demand = _for_recorded(solver, parameters, demand._replace(tail=100 * accuracy))
     for _ in range(6):

@@ -9,7 +9,7 @@ import numpy as np
 from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.kernels.fsp.integrate import advance
 from genelang.kernels.fsp.steady import connected, stationary
-from genelang.kernels.fsp.system import BULK, CORRECT, FLOOR, FROZEN, MOST_STEPS, Status
+from genelang.kernels.fsp.system import BULK, CORRECT, FROZEN, MOST_STEPS, Status
 from genelang.model.checked import Values
 from genelang.solvers.fsp.faults import Leaks, bad_rate, several_fates, stalled
 from genelang.solvers.fsp.workspace import Workspace
@@ -20,7 +20,11 @@ def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
     projection = space.projection
     address = space.direct_address
     if address is None:
-        _relax(space, slots, t, allowed, values)
+        control = space.control.copy()
+        try:
+            _relax(space, slots, t, allowed, values)
+        finally:
+            space.control[:] = control
         return
     status, mode, pattern = stationary(address, t, slots)
     if status == Status.BAD_RATE:
@@ -57,9 +61,9 @@ def settle(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
 
 def _relax(space: Workspace, slots: np.ndarray, t: float, allowed: float, values: Callable[[], Values]) -> None:
     """For a projection too large to eliminate: waits, with time frozen, until ever longer waits change nothing."""
-    network, control = space.projection.network, space.control.copy()
-    space.control[[BULK, CORRECT, FROZEN, MOST_STEPS]] = min(control[BULK], 1e-6), False, True, 100_000
-    limits = np.array([[control[FLOOR], np.inf]])
+    network = space.projection.network
+    space.control[[BULK, CORRECT, FROZEN, MOST_STEPS]] = min(space.control[BULK], 1e-6), False, True, 100_000
+    limits = np.array([[min(1e-12, allowed), np.inf]])
     nothing, shifts = np.empty(0), np.zeros((1, len(network.model.parameters)))
     wait, quiet = 1.0, 0
     for _ in range(60):
@@ -93,7 +97,6 @@ def _relax(space: Workspace, slots: np.ndarray, t: float, allowed: float, values
         # A slow process hides behind fast ones for a while, so the calm must last a thousandfold.
         quiet = quiet + 1 if change < 1e-6 else 0
         if quiet == 5:
-            space.control[:] = control
             return
         wait *= 4
     cause = "the distribution is still changing after a very long time, so its steady state was not found"

@@ -61,6 +61,7 @@ class Workspace:
         if 8 * (size * (40 + 128 * groups) + table * (LANES if network.timed_weights else 1)) > MOST_BYTES:
             raise TooLarge
         self.owner: object = None  # whose constants the weights were tabulated with
+        self.demand: object = None  # what `control` was set from
         self.checked: tuple[int, np.ndarray | None, bool] | None = None  # see `steady.settle`
         self.history, self.errors = aligned(2, HISTORY, size)
         self.sensitivities = aligned(HISTORY, groups, size, 8)
