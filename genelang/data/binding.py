@@ -14,6 +14,7 @@ from genelang.diagnostics import Span
 from genelang.model.checked import CheckedModel
 from genelang.model.expression import Expr, names
 from genelang.model.parts import Binding, DataBlock, Method, Observation
+from genelang.model.relevance import relevant
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,10 @@ def bind(model: CheckedModel, block: DataBlock, columns: Columns, supplied: Coll
         listed = " or ".join(part.name for part in model.observations)
         mend = f"{columns.listing(listed)}\nbind one in the data block, as in: {listed.split(' or ')[0]} = COLUMN"
         faults.add(f"no column gives an observation: the model observes {listed}", mend)
-    covariates = covariates_read(model, observations)
-    for name in covariates:
-        if not take(name):
+    covariates = [name for name in covariates_read(model, observations) if take(name)]
+    bearing = relevant(model, (part.name for part in observations)) if observations else model
+    for name in covariates_read(bearing, observations):
+        if name not in covariates:
             mend = f"{columns.listing(name)}\nbind it in the data block: {name} = COLUMN, or one value for all rows"
             faults.add(f"no column gives the covariate {name}, which the model reads", mend)
     traced = take("trace") or (bool(patterns) and "t" not in headers)

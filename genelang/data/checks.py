@@ -129,8 +129,8 @@ class Checks:
             ),
             "give each cell a label of its own; labels may repeat between the values of `replicate`",
         )
-        steady = {name: cells.covariates[name] for name in self.model.conditions} | {"weight": cells.weight}
-        for name, column in steady.items():
+        steady = {name: column for name, column in cells.covariates.items() if name in self.model.conditions}
+        for name, column in (steady | {"weight": cells.weight}).items():
             self._steady(name, column, follows, trace)
 
     def _steady(self, name: str, column: np.ndarray, follows: np.ndarray, trace: np.ndarray) -> None:

@@ -12,10 +12,11 @@ from genelang.data.cells import Cells, distinct
 from genelang.data.checks import Checks
 from genelang.data.columns import Columns
 from genelang.data.needs import texts_known
-from genelang.data.numbers import text_of, tidy
+from genelang.data.numbers import text_of
 from genelang.data.table import Column, Table
 from genelang.data.wide import header_numbers
 from genelang.model.checked import CheckedModel
+from genelang.model.evaluate import tidy
 from genelang.model.expression import Name
 from genelang.model.parts import DataBlock
 

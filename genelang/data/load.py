@@ -51,7 +51,7 @@ def load_data(model: CheckedModel, frames: Sequence[Any] | Any | None = None) ->
     except InputError as error:
         faults += error.diagnostics
     if faults := faults or list(_stray_levels(model, found)):
-        raise InputError(*faults)
+        raise InputError(*dict.fromkeys(faults))
     return tuple(found)
 
 

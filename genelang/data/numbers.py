@@ -111,9 +111,3 @@ class Notation:
 
 def _value(text: str, mark: str) -> float:
     return float(text.replace(" ", "").replace("," if mark == "." else ".", "").replace(",", "."))
-
-
-def tidy(values: np.ndarray) -> np.ndarray:
-    """Without the last bits that arithmetic disturbs, so that 1.1 h is the same time as 66 min."""
-    levels, codes = np.unique(values, return_inverse=True)
-    return np.array([float(f"{level:.14g}") for level in levels.tolist()])[codes] + 0.0

@@ -7,7 +7,7 @@ import unicodedata
 
 import numpy as np
 
-from genelang.data.numbers import tidy
+from genelang.model.evaluate import tidy
 from genelang.model.parts import SECONDS
 
 _MILLISECONDS = {"ms": 1.0} | {unit: 1000 * seconds for unit, seconds in SECONDS.items()}

@@ -16,6 +16,12 @@ def _folding(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda *operands: reduce(function, operands)
 
 
+def tidy(values: np.ndarray) -> np.ndarray:
+    """Without the last bits that arithmetic disturbs, so that 1.1 h is the same time as 66 min."""
+    levels, codes = np.unique(values, return_inverse=True)
+    return np.array([float(f"{level:.14g}") for level in levels.tolist()])[codes].reshape(np.shape(values)) + 0.0
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": _folding(np.add),
     "*": _folding(np.multiply),
@@ -45,7 +51,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "if": lambda condition, then, otherwise: np.asarray(np.where(condition, then, otherwise))[()],
     "hill": lambda x, half, n: 1 / (1 + np.float_power(np.divide(half, x), n)),
     "missing": lambda x: np.not_equal(x, x),
-    "round": lambda x, step: np.round(np.divide(x, step)) * step,
+    "round": lambda x, step: tidy(np.round(np.divide(x, step)) * step),
 }
 
 

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError
 from genelang.model.checked import CheckedModel, Values
+from genelang.model.relevance import relevant
 from genelang.solvers.simulation.draws import observe
 from genelang.solvers.simulation.network import Compiled
 from genelang.solvers.simulation.process import Process
 from genelang.solvers.simulation.steady import burn_in
-from genelang.symbolic.relevance import relevant
 
 MOST_ROWS = 100_000_000
 _MOST_TRIES = 1_000_000  # cells in a row that fail a `given`

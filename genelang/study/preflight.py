@@ -14,8 +14,8 @@ from genelang.model.distributions import is_whole
 from genelang.model.evaluate import evaluate
 from genelang.model.expression import TIME, Signal
 from genelang.model.parts import Distribution, Level
+from genelang.model.relevance import relevant
 from genelang.solvers.solve import default_method
-from genelang.symbolic.relevance import relevant
 from genelang.symbolic.suitability import refuse_unsuitable
 
 MOST_CONDITIONS = 12  # whose starts are looked at

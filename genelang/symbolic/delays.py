@@ -28,7 +28,7 @@ from genelang.model.expression import (
     substitute,
 )
 from genelang.model.parts import Reaction, Species
-from genelang.symbolic.relevance import changed_by, read_by
+from genelang.model.relevance import changed_by, read_by
 
 OBSERVED_AT = "time of observation"  # a constant of the new rates; no name of a user's has a space
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from genelang.data.summary import summarise
+from genelang.diagnostics import InputError
 from genelang.model.load import parse_model
 
 PLAIN = "time in min\nspecies R\n0 -> R @ 10\nR -> 0 @ 0.5\n"
@@ -54,6 +55,19 @@ def test_a_missing_value_never_becomes_a_zero(read):
 def test_rounding_lets_cells_share_a_solve(read):
     cells = read("time,R,x\n1,1,0.29\n1,1,0.32\n1,1,0.51\n", "dose = round(x, 0.1)", model=DOSED)
     assert cells.covariates["dose"].tolist() == [0.3, 0.3, 0.5]
+
+
+def test_a_rounded_column_equals_the_number_as_typed(read):
+    cells = read("time,R,x\n1,1,0.29\n1,2,0.51\n", "where round(x, 0.1) <= 0.3")
+    assert cells.observed["R"].tolist() == [1]
+
+
+def test_a_covariate_of_species_that_the_block_cannot_see_is_not_needed(read):
+    model = "species R, P\ncovariate drug = 1\n0 -> R @ 2\nR -> R + P @ drug"
+    assert read("time,R\n1,3\n", model=model).covariates == {}
+    assert read("time,R,trace\n1,3,a\n", model=model).covariates == {}
+    with pytest.raises(InputError, match="covariate drug"):
+        read("time,P\n1,3\n", model=model)
 
 
 def test_weight_and_replicate_never_bind_by_name(read):

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from genelang.model.checked import CheckedModel, Values
+from genelang.model.relevance import relevant
 from genelang.solvers.fsp.course import Course
 from genelang.solvers.fsp.measurement import Measurement
 from genelang.solvers.fsp.network import Network
-from genelang.symbolic.relevance import relevant
 
 T = TypeVar("T")
 _LOCK = threading.RLock()

@@ -16,6 +16,7 @@ from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.checked import CheckedModel
 from genelang.model.expression import COMPARISONS, Apply, Expr, walk
 from genelang.model.parts import Distribution
+from genelang.model.relevance import read_by
 from genelang.solvers.formulas import Formulas
 from genelang.symbolic.algebra import T, parameter_derivatives, symbol, to_sympy
 from genelang.symbolic.bursts import unroll_bursts
@@ -23,7 +24,6 @@ from genelang.symbolic.delays import undelay
 from genelang.symbolic.factors import burst_variables, split_propensity
 from genelang.symbolic.lower import FITTED, TABLE_SLOTS, TIMED, VARIES, Lowering
 from genelang.symbolic.propensity import ways, where_possible
-from genelang.symbolic.relevance import read_by
 
 _MOST_IN_BLOCK = 64  # a gene that would make more gene states than this lies on the lattice, like a species
 

@@ -14,13 +14,13 @@ from genelang.codegen.module import load
 from genelang.kernels.lna.layout import FIELD, LANES
 from genelang.model.checked import CheckedModel
 from genelang.model.expression import Apply, Expr, Name, names, reads_time, walk
+from genelang.model.relevance import relevant
 from genelang.solvers.lna import requirements
 from genelang.solvers.lna.requirements import Requirement
 from genelang.symbolic.algebra import FLAT, Power, Select, T, symbol, to_sympy
 from genelang.symbolic.conservation import conservation_laws
 from genelang.symbolic.lower import Lowering
 from genelang.symbolic.moments import Equations, Linearised, variables
-from genelang.symbolic.relevance import relevant
 from genelang.symbolic.suitability import refuse_unsuitable
 
 

@@ -23,9 +23,9 @@ from genelang.kernels.simulation.arrays import (
 from genelang.model.checked import CheckedModel
 from genelang.model.expression import ZERO, Expr, Name, Number, names, product, reads_time, substitute
 from genelang.model.parts import Reaction
+from genelang.model.relevance import changed_by
 from genelang.symbolic.lower import Lowering
 from genelang.symbolic.propensity import propensity
-from genelang.symbolic.relevance import changed_by
 from genelang.symbolic.tape import record
 
 
