@@ -46,7 +46,8 @@ class Span:
         skipped = max(0, self.column - 1 - 100)
         carets = "^" * max(1, min(self.end - begin, len(line), skipped + 160) - self.column + 1)
         number = str(self.line)
-        return f"  {number} | {line[skipped : skipped + 160]}\n  {' ' * len(number)} | {' ' * (self.column - 1 - skipped)}{carets}"
+        shown, indent = line[skipped : skipped + 160], " " * (self.column - 1 - skipped)
+        return f"  {number} | {shown}\n  {' ' * len(number)} | {indent}{carets}"
 
 
 @dataclass(frozen=True)
