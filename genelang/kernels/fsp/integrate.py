@@ -103,8 +103,8 @@ def _step(s: Any, lane: int, t: float, p: Any, count: int) -> float:
 @inlined
 def _solve(s: Any, solver: int, lane: int, rhs: Any, guess: Any, x: Any, length: int) -> None:
     if s.relax:
-        for i in range(length):
-            x[i] = guess[i]
+        for i in range(length // 8):
+            eights(x)[i] = eights(guess)[i]
     call(solver, s, lane, rhs, x)
 
 

@@ -4,29 +4,29 @@ The preconditioned residual estimates the error itself, and is measured against 
 group of sensitivities is solved as one system, since its columns share the matrix and the scale.
 """
 
+import math
 from typing import Any
 
 from genelang.kernels.compact import routine
 from genelang.kernels.fsp.system import BULK, FAILED, FLOOR, HEAD, HISTORY, SOLVE, SOLVE_WIDE, SOLVES, TAIL
 from genelang.kernels.fsp.vectors import clear, total
-from genelang.kernels.jit import call, pointer
-from genelang.kernels.lanes import eight, eights, larger, ones
+from genelang.kernels.jit import call, pointer, reduction
+from genelang.kernels.lanes import eight, eights, ones
 
 VECTORS = 6
 _MOST_ITERATIONS = 40
-_SHARE = 0.1  # of a step's tolerance
+_SHARE = 0.2  # of a step's tolerance
 _WIDE_SHARE = 10.0
 
 
-@routine
+@reduction
 def _set_scale(s: Any) -> None:
     """1 / the error that each state may have. Σ error² / p bounds the square of the L1 error."""
     y, scale = pointer(s.history, s.size * (s.marks[HEAD] % HISTORY)), s.scale
+    bulk, tail, floor = s.control[BULK], s.control[TAIL], s.control[FLOOR]
     for state in range(s.size):
-        scale[state] = (abs(y[state]) + s.control[FLOOR]) ** 0.5
-    roots = eights(scale)
-    for i in range(s.size // 8):
-        roots[i] = larger(1.0 / (s.control[BULK] * roots[i]), 1.0 / (s.control[TAIL] * roots[i] * roots[i]))
+        size = abs(y[state]) + floor
+        scale[state] = 1 / min(bulk * math.sqrt(size), tail * size)
 
 
 @routine

@@ -33,15 +33,17 @@ def solve_fsp(model: CheckedModel, values: Values, times: np.ndarray, accuracy: 
     observables: dict[str, Observable] = {}
     occupancy: dict[str, np.ndarray] = {}
     truncation = np.zeros(len(times))
-    instants, order = np.unique(times, return_inverse=True)
+    instants = np.array(sorted(set(times.tolist())))
+    order = instants.searchsorted(times)
     parameters = np.array([values[parameter.name] for parameter in model.parameters], float)
     for part in parts:
         course = part.course(values, instants)
         solver = _SOLVERS.get((course, threading.get_ident()), lambda: Solver(course, part.with_genes))  # noqa: B023
         outcome = solve_accurately(solver, parameters, accuracy)
-        found, network, classes = outcome.found[order], part.network, outcome.classes
+        network, classes = part.network, outcome.classes
         observables |= _observables(part, values, order, times, outcome, parameters)
-        genes = found[:, : classes.count].reshape(len(times), -1, classes.genes).sum(axis=1) @ np.array(network.genes)
+        by_gene = outcome.found[:, : classes.count].reshape(len(instants), -1, classes.genes)
+        genes = (np.ones(by_gene.shape[1]) @ by_gene)[order] @ np.array(network.genes)
         copies = {state: gene.copies for gene in model.genes for state in gene.states}
         occupancy |= {name: genes[:, i] / copies[name] for i, name in enumerate(network.gene_names) if name in copies}
         truncation = np.maximum(truncation, outcome.leaks[order].sum(axis=1))
