@@ -28,6 +28,7 @@ from genelang.solvers.fsp.solver import Outcome, Solver
 INTEGRATION_ERROR, TRUNCATION_ERROR = 0.045 / UNDERESTIMATE, 0.005
 _FIRST = Demand(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
 _ROUGH = Demand(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
+_TIGHTEST = 1e-11  # below which rounding spoils the estimate of the error
 _NO_DERIVATIVES = np.zeros(0), np.zeros((0, 0))
 _ROUGH_FLOOR = {False: 1e-12, True: 1e-250}  # by whether the model is stationary
 _LEAST_CHANCE, _LEAST_RECORDED = 1e-270, 1e-12
@@ -120,7 +121,7 @@ class ConditionGroup:
             demand = demand._replace(bulk=demand.bulk / tighter, tail=demand.tail / tighter)
         for _ in range(40):
             found, least, needs = self._score(x, demand, derivatives, rough)
-            hopeless = stationary or least == 0 or demand.limits[0, 0] < _LEAST_CHANCE
+            hopeless = stationary or abs(least) < 1e-300 or demand.limits[0, 0] < _LEAST_CHANCE
             if not least > _LEAST_CHANCE and hopeless and not rough:
                 self._widen_or_refuse(x, found.outcome, widened)
                 widened += 1
@@ -142,7 +143,7 @@ class ConditionGroup:
                 if tighter == 1 and settled:
                     self.demand = demand
                 return found
-            if demand.bulk < 1e-14:
+            if demand.bulk < _TIGHTEST / tighter:
                 break
         cause = f"the log-likelihood of {self.table.name} could not be computed to within 0.05"
         raise AccuracyError(Diagnostic(cause, self.table.block.span, "start from values that are nearer to the data"))
@@ -232,5 +233,7 @@ def _adapted(demand: Demand, least: float, doubted: np.ndarray, excess: float) -
         return _limited(demand, np.where(unresolved, lower, floors).clip(0.01 * _LEAST_CHANCE), leaks), False
     if floors[0] < min(_FIRST.limits[0, 0], 1e-4 * least):
         demand = _limited(demand, floors.clip(min(_FIRST.limits[0, 0], 0.1 * least)), leaks)
-    scale = max(0.01, 0.4 / excess**1.2) if excess > 1 else min(2.0, _FIRST.bulk / demand.bulk) if excess < 0.2 else 1.0
+    scale = (
+        1.0 if 0.2 <= excess <= 1 else float(np.clip(0.4 / max(excess, 1e-9) ** 1.2, 0.01, _FIRST.bulk / demand.bulk))
+    )
     return demand._replace(bulk=demand.bulk * scale, tail=demand.tail * scale), excess <= 1

@@ -166,6 +166,17 @@ def test_an_impossible_cell_is_named(fsp, text, count, says):
         fsp.likelihood(text, time=[1, 1], R=[0, count]).evaluate(np.array([5.0, 1.0]))
 
 
+def test_a_bad_point_leaves_no_tight_steps_behind(fsp):
+    likelihood = fsp.likelihood(POISSON, "weight = n", time=[1, 3], R=[3, 5], n=[1e6, 1e6])
+    (group,) = likelihood.terms[0]._groups
+    assert likelihood([40.0, 1.0]) == pytest.approx(
+        1e6 * stats.poisson.logpmf([3, 5], -40 * np.expm1([-1, -3])).sum(), abs=0.05
+    )
+    tight = group.demand.bulk
+    likelihood([5.0, 1.0])
+    assert group.demand.bulk > 10 * tight
+
+
 def test_a_point_that_fails_is_minus_infinity(fsp):
     likelihood = fsp.likelihood("species R\nparam k = 5\n0 -> R @ k - t", time=[3], R=[2])
     assert likelihood([2.0]) == likelihood([-1.0]) == -np.inf

@@ -27,6 +27,7 @@ UNDERESTIMATE = 4.0
 _NEVER = 1e300
 # The steps that a stretch may take, and how many more for each switch or peak: by whether it is to be accurate.
 _MOST_STEPS = {True: (100_000, 2000), False: (2500, 150)}
+_SURE_STEPS, _MOST_WORK = 10_000, 10**8  # on a large projection, steps × states is the limit
 _CERTAIN, _NO_SLOPES = np.ones(1), np.empty((0, 0, 0))
 
 
@@ -154,6 +155,7 @@ class Course:
             due = min(int(self.times.searchsorted(observed)) if self._branches else row, len(run.demand.limits) - 1)
             line = schedule.timeline(slots, now, time)
             steps, more = _MOST_STEPS[run.demand.corrected]
+            steps = min(steps, max(_SURE_STEPS, _MOST_WORK // space.size))
             space.control[MOST_STEPS] = space.marks[STEPS] + steps + more * (len(line.edges) + len(line.stops))
             status = advance(
                 space.address, *line, self.times[row:stop], run.demand.limits[due:], found[row:stop], wide[row:stop]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 from genelang.data.inputs import scope
@@ -42,6 +44,8 @@ def mean_peaks(origin: Origin, values: Values, end: float, steady: bool) -> np.n
     for _ in range(_MOST_STEPS):
         if path.status != "running" or peaks.max() >= UNBOUNDED:
             break
-        path.step()
+        # A path that LSODA gives up on has still shown how far it got.
+        with warnings.catch_warnings(action="ignore"):
+            path.step()
         peaks = path.y.copy() if steady else np.fmax(peaks, path.y)
     return np.nan_to_num([peaks[names.index(name)] if name in names else 0.0 for name in network.axes])
