@@ -28,7 +28,7 @@ from genelang.solvers.fsp.solver import Outcome, Solver
 INTEGRATION_ERROR, TRUNCATION_ERROR = 0.045 / UNDERESTIMATE, 0.005
 _FIRST = Demand(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
 _ROUGH = Demand(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
-_TIGHTEST = 1e-11  # below which rounding spoils the estimate of the error
+_TIGHTEST = 1e-14  # below which rounding spoils the estimate of the error
 _NO_DERIVATIVES = np.zeros(0), np.zeros((0, 0))
 _ROUGH_FLOOR = {False: 1e-12, True: 1e-250}  # by whether the model is stationary
 _LEAST_CHANCE, _LEAST_RECORDED = 1e-270, 1e-12
