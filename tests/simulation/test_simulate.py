@@ -227,12 +227,14 @@ def test_an_explosion_ends_with_the_species():
 
 
 def test_ctrl_c_stops_the_workers():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.siginterrupt(signal.SIGINT, False)  # as Polars leaves it
     run(TELEGRAPH, [1], 1)
     threads, began = threading.active_count(), time.process_time()
     timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        run(TELEGRAPH, [1e8], 1000, threads=2)
+        run(TELEGRAPH, [5e5], 1000, threads=2)
     timer.join()
     assert threading.active_count() == threads
-    assert time.process_time() - began < 10  # the whole job takes hours
+    assert time.process_time() - began < 10  # the whole job takes minutes

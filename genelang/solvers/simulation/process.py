@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 
 import numpy as np
@@ -151,12 +151,17 @@ class Process:
         total = 0
         with ThreadPoolExecutor(self.threads) as pool:
             try:
-                for events, failure in pool.map(work, pairwise(cuts)):
+                for future in [pool.submit(work, cut) for cut in pairwise(cuts)]:
+                    # A wait without an end sleeps through Ctrl-C once a library such as Polars has its own handler.
+                    while not wait([future], timeout=0.1).done:
+                        pass
+                    events, failure = future.result()
                     total += events
                     if failure:
                         return seen, total, failure
             finally:
                 stop[0] = 1
+                pool.shutdown(cancel_futures=True)
         return seen, total, None
 
     def run(
