@@ -151,7 +151,7 @@ class Process:
         total = 0
         with ThreadPoolExecutor(self.threads) as pool:
             try:
-                for future in [pool.submit(work, cut) for cut in pairwise(cuts)]:
+                for future in [pool.submit(work, part) for part in pairwise(cuts)]:
                     # A wait without an end sleeps through Ctrl-C once a library such as Polars has its own handler.
                     while not wait([future], timeout=0.1).done:
                         pass
