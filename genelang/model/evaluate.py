@@ -16,6 +16,11 @@ def _folding(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda *operands: reduce(function, operands)
 
 
+def just_before(t: float) -> float:
+    """Far enough back that rounding cannot put a switch at t on the wrong side."""
+    return t - 1e-12 * max(1.0, abs(t))
+
+
 def tidy(values: np.ndarray) -> np.ndarray:
     """Without the last bits that arithmetic disturbs, so that 1.1 h is the same time as 66 min."""
     levels, codes = np.unique(values, return_inverse=True)

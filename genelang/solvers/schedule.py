@@ -30,11 +30,6 @@ class Timeline(NamedTuple):
     stops: np.ndarray
 
 
-def just_before(t: float) -> float:
-    """Far enough back that rounding cannot put a switch at t on the wrong side."""
-    return t - 1e-12 * max(1.0, abs(t))
-
-
 class Schedule:
     """Made once all expressions are lowered. `slots` starts with the model's parameters: copy it and set them."""
 

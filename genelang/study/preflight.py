@@ -11,7 +11,7 @@ from genelang.data.summary import Summary, summarise
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.checked import CheckedModel, level_text
 from genelang.model.distributions import is_whole
-from genelang.model.evaluate import evaluate
+from genelang.model.evaluate import evaluate, just_before
 from genelang.model.expression import TIME, Signal
 from genelang.model.parts import Distribution, Level
 from genelang.model.relevance import relevant
@@ -72,7 +72,7 @@ def preflight(model: CheckedModel, data: Sequence[Cells]) -> Preflight:
     for condition in list(conditions.values())[:MOST_CONDITIONS] or [{}]:
         known = scope(model, model.values(condition))
         start = float(evaluate(model.expand(model.start.time), known))
-        time = start - 1e-12 * max(1.0, abs(start)) * model.start.steady
+        time = just_before(start) if model.start.steady else start
         curves = {signal.name: model.expand(Signal(signal.name, TIME)) for signal in model.inputs}
         inputs = {name: float(evaluate(curve, known, time)) for name, curve in curves.items()}
         beginnings.append(Beginning(condition, start, inputs))

@@ -24,7 +24,6 @@ from genelang.kernels.fsp.system import (
     HISTORY,
     LANES,
     MOST_STEPS,
-    SOLVES,
     STEPS,
     TAIL,
     Status,
@@ -259,6 +258,6 @@ def restart(address: int, states: np.ndarray, probabilities: np.ndarray) -> None
     clear(s.sensitivities, 8 * s.size * s.groups)
     clear(s.leak, s.axes)
     clear(s.largest, s.entries)
-    s.marks[HEAD] = s.marks[STEPS] = s.marks[SOLVES] = 0
+    s.marks[HEAD] = s.marks[STEPS] = 0
     for i in range(len(states)):
         s.history[states[i]] = probabilities[i]

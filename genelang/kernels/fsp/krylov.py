@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from genelang.kernels.compact import routine
-from genelang.kernels.fsp.system import BULK, FAILED, FLOOR, HEAD, HISTORY, SOLVE, SOLVE_WIDE, SOLVES, TAIL
+from genelang.kernels.fsp.system import BULK, FAILED, FLOOR, HEAD, HISTORY, SOLVE, SOLVE_WIDE, TAIL
 from genelang.kernels.fsp.vectors import clear, total
 from genelang.kernels.jit import call, pointer, reduction
 from genelang.kernels.lanes import eight, eights, ones
@@ -56,7 +56,6 @@ def _iterate(s: Any, lane: int, wide: bool, b: Any, x: Any) -> None:
         shadow[i] = p[i] = r[i]
     rho, size = _dots(s, wide, r, shadow)
     for _ in range(_MOST_ITERATIONS):
-        s.marks[SOLVES] += 1
         if not size > goal:
             break
         call(multiply, s, lane, p, raw)
@@ -68,7 +67,6 @@ def _iterate(s: Any, lane: int, wide: bool, b: Any, x: Any) -> None:
         size = _dots(s, wide, r, r)[1]
         if not size > goal:
             break
-        s.marks[SOLVES] += 1
         call(multiply, s, lane, r, raw)
         call(relax, s, lane, raw, t)
         mixed, own = _dots(s, wide, t, r)

@@ -29,7 +29,7 @@ from genelang.kernels.struct import FLOATS, INDICES, INTEGER, Struct, opener
 
 LANES = 4
 HISTORY = 8  # vectors that the integrator keeps, in a ring
-HEAD, FAILED, FLAW_STATE, FLAW_ENTRY, STEPS, SOLVES, FLAWED = range(7)  # in `marks`; FLAWED has one for each lane
+HEAD, FAILED, FLAW_STATE, FLAW_ENTRY, STEPS, FLAWED = range(6)  # in `marks`; FLAWED has one for each lane
 
 # In `control`: the tolerances of a step, the most steps, whether to solve for the global error
 # and for the sensitivities, and whether the rates stay as they are at the beginning.

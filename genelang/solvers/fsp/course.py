@@ -13,13 +13,14 @@ from genelang.kernels.fsp.integrate import advance, report_now, restart, shift_i
 from genelang.kernels.fsp.system import BULK, CORRECT, DERIVATIVES, MOST_STEPS, STEPS, TAIL, Status
 from genelang.kernels.lanes import aligned
 from genelang.model.checked import Values
+from genelang.model.evaluate import just_before
 from genelang.model.parts import Level
 from genelang.solvers.fsp.faults import Leaks, bad_rate, stalled
 from genelang.solvers.fsp.network import Network
 from genelang.solvers.fsp.origin import Origin, fitted_by_origin
 from genelang.solvers.fsp.steady import settle
 from genelang.solvers.fsp.workspace import Workspace
-from genelang.solvers.schedule import Schedule, just_before
+from genelang.solvers.schedule import Schedule
 from genelang.symbolic.delays import OBSERVED_AT
 
 # The estimate of the global error lags where steps shrink towards a peak or a cusp, at most by this factor in tests.

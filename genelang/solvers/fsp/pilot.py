@@ -8,9 +8,8 @@ import numpy as np
 
 from genelang.data.inputs import scope
 from genelang.model.checked import Values
-from genelang.model.evaluate import evaluate
+from genelang.model.evaluate import evaluate, just_before
 from genelang.solvers.fsp.origin import Origin
-from genelang.solvers.schedule import just_before
 
 UNBOUNDED = 1e12
 _MOST_STEPS = 3000

@@ -12,11 +12,12 @@ from genelang.kernels.lna.constant import begin, hold, settle
 from genelang.kernels.lna.layout import BUDGET, DONE, FROZEN, TOLERANCE, VIOLATED
 from genelang.kernels.lna.travel import travel
 from genelang.model.checked import Values
+from genelang.model.evaluate import just_before
 from genelang.solvers.lna.faults import failure, refuse_fates, unsteady, violation
 from genelang.solvers.lna.program import Program, follows_parameters
 from genelang.solvers.lna.sites import NO_VECTOR, Sites
 from genelang.solvers.lna.workspace import Workspace
-from genelang.solvers.schedule import Schedule, Timeline, just_before
+from genelang.solvers.schedule import Schedule, Timeline
 
 
 class Effort(NamedTuple):

@@ -15,10 +15,10 @@ from genelang.kernels.simulation.arrays import CROWDED, DONE, NOISE, QUEUE, WIND
 from genelang.kernels.simulation.bounds import cut
 from genelang.kernels.simulation.events import run
 from genelang.model.checked import Values
-from genelang.model.evaluate import evaluate
+from genelang.model.evaluate import evaluate, just_before
 from genelang.model.expression import ZERO, Expr
 from genelang.model.parts import Distribution
-from genelang.solvers.schedule import Schedule, just_before
+from genelang.solvers.schedule import Schedule
 from genelang.solvers.simulation.draws import counts, draw
 from genelang.solvers.simulation.faults import MOST_EVENTS, Failure, explain
 from genelang.solvers.simulation.network import Compiled
