@@ -16,13 +16,11 @@ Each axis has a *rule*, of one of two kinds. Both take N points v evenly spaced 
 from __future__ import annotations
 
 import math
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from cachetools import LRUCache, cached
 from scipy import fft
 
 from genelang.backends.pgf.function import GeneratingFunction
@@ -32,7 +30,6 @@ PROBES = 8 * PROBE_VECTORS
 OFF_GRID = 0.382  # the angle of the last probe over that of the first node, which is far from any simple fraction
 _LEAST_CROWDING = 0.75  # κ, beyond which a broad distribution gains nothing from evener nodes
 _RUNGS = 3  # in a doubling of κ, which comes from a ladder so that rules are shared
-KEPT_BYTES = 64e6  # in each cache of nodes or weights
 
 
 class Rule(NamedTuple):
@@ -122,22 +119,30 @@ def _probe_places(axes: int) -> np.ndarray:
     return places
 
 
-@cached(LRUCache(KEPT_BYTES, lambda nodes: nodes.nbytes), lock=threading.Lock())
-def unit_nodes(rules: tuple[Rule, ...]) -> np.ndarray:
-    """z − 1 [axis, node] without a tilt: the probes, and then the whole grid."""
-    own = [_axis_nodes(rule, j == len(rules) - 1) for j, rule in enumerate(rules)]
-    count = math.prod(map(len, own))
-    nodes = np.zeros((len(rules), PROBES + count), complex)
-    nodes[:, PROBES:] = [grid.ravel() for grid in np.meshgrid(*own, indexing="ij")]
-    for j, (rule, place) in enumerate(zip(rules, _probe_places(len(rules)), strict=True)):
-        chosen = own[j][np.rint(rule.kept ** np.abs(np.nan_to_num(place))).astype(int).clip(1, rule.kept) - 1]
-        nodes[j, :PROBES] = np.where(place > 0, chosen, np.where(place < 0, chosen.conj(), 0))
-        nodes[j, PROBES - 1] = _warped(rule, np.array(math.pi * OFF_GRID / rule.size))
+@lru_cache(maxsize=4096)
+def _probes(rule: Rule, axis: int, axes: int) -> np.ndarray:
+    """z − 1 of the probes on one axis among so many."""
+    own, place = _axis_nodes(rule, axis == axes - 1), _probe_places(axes)[axis]
+    chosen = own[np.rint(rule.kept ** np.abs(np.nan_to_num(place))).astype(int).clip(1, rule.kept) - 1]
+    found = np.where(place > 0, chosen, np.where(place < 0, chosen.conj(), 0))
+    found[-1] = _warped(rule, np.array(math.pi * OFF_GRID / rule.size))
+    return found
+
+
+def grid_nodes(function: GeneratingFunction, contour: Contour) -> list[np.ndarray | None]:
+    """The nodes of all the function's axes: the probes, and then the contour's whole grid."""
+    last, shape = len(contour.rules) - 1, contour.shape
+    unit = [np.append(_probes(rule, j, last + 1), _axis_nodes(rule, j == last)) for j, rule in enumerate(contour.rules)]
+    nodes = tilted_nodes(function, contour.axes, contour.tilt, unit)
+    for j, axis in enumerate(contour.axes if last else ()):
+        own, nodes[axis] = cast(np.ndarray, nodes[axis]), (whole := np.empty(PROBES + math.prod(shape), complex))
+        whole[:PROBES] = own[:PROBES]
+        whole[PROBES:].reshape(shape)[...] = own[PROBES:].reshape(-1, *[1] * (last - j))
     return nodes
 
 
 def tilted_nodes(
-    function: GeneratingFunction, axes: Sequence[int], tilt: Sequence[float], unit: np.ndarray
+    function: GeneratingFunction, axes: Sequence[int], tilt: Sequence[float], unit: Iterable[np.ndarray]
 ) -> list[np.ndarray | None]:
     """The nodes of all the function's axes, from z − 1 [axis, node] on the unit circles of some."""
     nodes: list[np.ndarray | None] = [None] * len(function.system.readout.axes)

@@ -15,14 +15,15 @@ import numpy as np
 from cachetools import LRUCache, cached
 from scipy import fft
 
-from genelang.backends.pgf.contour import KEPT_BYTES, OFF_GRID, PROBES, Contour, Rule, tilted_nodes, unit_nodes
+from genelang.backends.pgf.contour import OFF_GRID, PROBES, Contour, Rule, grid_nodes
 from genelang.backends.pgf.function import GeneratingFunction
 from genelang.backends.pgf.kernels.inversion import (
     coefficient_size,
     contract_axis,
     contract_last,
-    laguerre_basis,
     laguerre_sums,
+    laguerre_weights,
+    line_sums,
 )
 from genelang.backends.pgf.kernels.layout import PROBE_VECTORS
 from genelang.data.cells import distinct
@@ -32,31 +33,29 @@ _ROUNDING = 1e-16
 _FOLDED = 1e4  # times the error of one coefficient, which all of those beyond the last do not add up to
 _FAR_BEYOND = 4.0  # times its reach, from which a rule gives a count no weight
 _LEAST_NORM = 0.03  # which stands for the terms beyond the last coefficient
-_KEPT_WEIGHTS = 2 * KEPT_BYTES  # a mixture over cells goes through some hundred rules in each likelihood
+_KEPT_BYTES = 32e6  # in each cache of weights
 _MOST_END_COEFFICIENTS = 48  # from which the error of an axis is read
-_SHARED_COUNTS = 2048  # up to which the weights of all counts are tabulated, so that sets of points share them
 
 
-@cached(LRUCache(_KEPT_WEIGHTS, lambda weights: weights.nbytes), lock=threading.Lock())
-def _weights(rule: Rule, half: bool, counts: int | bytes) -> np.ndarray:
-    """For these counts, or for all below this one, as `contract_axis` takes them or, with `half`, `contract_last`."""
-    n, places = (
-        np.arange(counts) if isinstance(counts, int) else np.frombuffer(counts, np.int64).copy(),
-        rule.places(half),
-    )
-    if rule.warp:
-        basis = np.zeros((len(n), rule.size))
-        if len(within := n[n < _FAR_BEYOND * rule.reach]):
-            laguerre_basis(rule.warp, within, basis)
-        weights = fft.fft(basis * _phase(rule, np.arange(rule.size)))[:, : len(places)]
-    else:
+@cached(LRUCache(_KEPT_BYTES, lambda weights: weights.nbytes), lock=threading.Lock())
+def _weights(rule: Rule, counts: bytes) -> np.ndarray:
+    """[count, entry] for these sorted counts; see `kernels.inversion`."""
+    n, vectors = np.frombuffer(counts, np.int64), -(-rule.kept // 8)
+    if not rule.warp:
         inside = (rule.first <= n) & (n < rule.first + rule.size)
-        weights = inside[:, None] * _phase(rule, n[:, None] * (2 * places + 1))
-    if not half:
-        return np.stack([weights.real, weights.imag], axis=-1)
-    # The lower half of the circle adds the conjugate, so the sum is twice the real part.
-    lanes = 2 * weights.reshape(len(n), -1, 8)
-    return np.stack([lanes.real, -lanes.imag], axis=2).reshape(len(n), -1)
+        return _lanes(2 * inside[:, None] * _phase(rule, -n[:, None] * (2 * rule.places(True) + 1))).reshape(len(n), -1)
+    weights = aligned(len(n), 16 * vectors)
+    if len(within := n[n < _FAR_BEYOND * rule.reach]):
+        laguerre_weights(rule.warp, rule.size, within, aligned(3, vectors, 2, 8), weights)
+    return weights
+
+
+def _lanes(values: np.ndarray) -> np.ndarray:
+    """From complex numbers [line, node] to [line, vector, 2, 8], filled up with zeros."""
+    values = np.pad(values, ((0, 0), (0, -values.shape[1] % 8))).reshape(len(values), -1, 8)
+    lanes = aligned(*values.shape[:2], 2, 8)
+    lanes[:, :, 0], lanes[:, :, 1] = values.real, values.imag
+    return lanes
 
 
 def _phase(rule: Rule, powers: np.ndarray) -> np.ndarray:
@@ -64,15 +63,15 @@ def _phase(rule: Rule, powers: np.ndarray) -> np.ndarray:
     return np.exp(-1j * math.pi / rule.size * (powers % (2 * rule.size))) / rule.size
 
 
-@cached(LRUCache(KEPT_BYTES, lambda norms: norms.nbytes), lock=threading.Lock())
-def _norms(rule: Rule, half: bool, counts: int | bytes) -> np.ndarray:
+@lru_cache(maxsize=4096)
+def _norms(rule: Rule, counts: bytes) -> np.ndarray:
     """By how much each count's probability moves at most, if the coefficients move by a vector of length 1."""
-    weights = _weights(rule, half, counts)
-    squares = (weights**2).reshape(len(weights), -1).sum(axis=1) * rule.size / (1 + half)
+    weights = _weights(rule, counts)
+    squares = np.einsum("ce,ce->c", weights, weights) * rule.size / 2
     return np.sqrt(squares).clip(_LEAST_NORM) if rule.warp else np.ones(len(weights))
 
 
-@cached(LRUCache(KEPT_BYTES / 2, lambda weights: weights.nbytes), lock=threading.Lock())
+@cached(LRUCache(_KEPT_BYTES, lambda weights: weights.nbytes), lock=threading.Lock())
 def _end_weights(rule: Rule) -> np.ndarray:
     """[kind, coefficient, node], for those at the end of the expansion, and at its beginning if a window cuts there.
 
@@ -88,7 +87,10 @@ def _end_weights(rule: Rule) -> np.ndarray:
 
 @lru_cache(maxsize=1024)
 def _off_grid_weights(rule: Rule, half: bool) -> np.ndarray:
-    """[2, node]: those that interpolate at the last probe, and the conjugates of those of the nodes' mirror images."""
+    """[2, node]: those that interpolate at the last probe, and the conjugates of those of the nodes' mirror images.
+
+    Those of the last axis, which has `half` its nodes, are lanes.
+    """
     places = 2 * rule.places(half) + 1
     angles = math.pi / rule.size * np.array([OFF_GRID - places, -OFF_GRID - places])
     # The mean of exp(i m angle) over the powers m of the rule.
@@ -96,7 +98,8 @@ def _off_grid_weights(rule: Rule, half: bool) -> np.ndarray:
         math.pi / rule.size * (rule.first * np.array([[OFF_GRID], [-OFF_GRID]]) - rule.first * places % (2 * rule.size))
     )
     whole = -np.exp(1j * math.pi * np.array([[OFF_GRID], [-OFF_GRID]])) - 1
-    return np.exp(1j * turns) * whole / np.expm1(1j * angles) / rule.size
+    weights = np.exp(1j * turns) * whole / np.expm1(1j * angles) / rule.size
+    return _lanes(weights) if half else weights
 
 
 class Points:
@@ -106,14 +109,11 @@ class Points:
     """
 
     def __init__(self, points: np.ndarray) -> None:
-        self.counts, self.levels, self.indices = list[int | bytes](), list[tuple[np.ndarray, np.ndarray]](), []
+        self.counts, self.levels, self.indices = list[bytes](), list[tuple[np.ndarray, np.ndarray]](), []
         branch = np.zeros(len(points), np.intp)
         for j, column in enumerate(points.T.astype(np.int64)):
-            if column.max() < _SHARED_COUNTS:
-                self.counts.append(1 << int(column.max()).bit_length())
-            else:
-                values, column = np.unique(column, return_inverse=True)
-                self.counts.append(values.tobytes())
+            values, column = np.unique(column, return_inverse=True)
+            self.counts.append(values.tobytes())
             first, following = (
                 distinct([branch, column], len(points)) if j + 1 < points.shape[1] else (slice(None), branch)
             )
@@ -144,7 +144,7 @@ class Inversion:
         derivatives: bool,
         checked: bool,
     ) -> None:
-        nodes = tilted_nodes(function, contour.axes, contour.tilt, unit_nodes(contour.rules))
+        nodes = grid_nodes(function, contour)
         self._values, self._checked = function.at(time, nodes, tolerance, derivatives, checked), checked
         self.contour, self.log_total, shape = contour, self._values.log_first, contour.shape
         self.aliasing = [
@@ -162,13 +162,11 @@ class Inversion:
 
         A narrow mode beyond the last coefficient is folded back among the others, and may leave the ends empty.
         """
-        rules, lanes = self.contour.rules, self._values.lanes[0]
-        values = (lanes[:, 0] + 1j * lanes[:, 1]).ravel()
-        sums = np.array([values[PROBES:]])  # from the kept nodes, and then also from their mirror images
-        for j, rule in enumerate(rules):
-            weights = _off_grid_weights(rule, j == len(rules) - 1)
-            sums = (weights[:, None] @ sums.reshape(len(sums), weights.shape[1], -1))[:, 0]
-        return float(abs(sums[0, 0] + sums[1, 0].conjugate() - values[PROBES - 1]))
+        (*rules, last), lanes = self.contour.rules, self._values.lanes
+        sums = line_sums(lanes, PROBE_VECTORS, _off_grid_weights(last, True))  # from the kept nodes, and their images
+        for rule in reversed(rules):
+            sums = sums.reshape(2, -1, 2 * rule.kept) @ _off_grid_weights(rule, False)[:, :, None]
+        return abs(sums.item(0) + sums.item(1).conjugate() - complex(*lanes[0, PROBE_VECTORS - 1, :, -1]))
 
     def _cut_off(self, axis: int) -> float:
         """What the nodes that a window leaves out might add."""
@@ -184,8 +182,8 @@ class Inversion:
     def errors(self, points: Points, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Of q at the points. High counts, which are spread over many coefficients, have less than `error`."""
         rules, found = self.contour.rules, np.array([self.error])
-        for j, (rule, counts, indices) in enumerate(zip(rules, points.counts, points.indices, strict=True)):
-            found = found * _norms(rule, j == len(rules) - 1, counts)[indices[chosen]]
+        for rule, counts, indices in zip(rules, points.counts, points.indices, strict=True):
+            found = found * _norms(rule, counts)[indices[chosen]]
         return found
 
     def log_scale(self, counts: np.ndarray) -> np.ndarray:
@@ -202,11 +200,14 @@ class Inversion:
         )
         for j, (parents, counts) in enumerate(levels[:-1]):
             sums = aligned(len(values), len(parents), math.prod(shape[j + 1 :]) // 8, 2, 8)
-            contract_axis(values, skipped, parents, _weights(rules[j], False, points.counts[j]), counts, sums)
+            weights = _weights(rules[j], points.counts[j])
+            contract_axis(
+                values, skipped, rules[j].kept, parents, weights, counts, aligned(weights.shape[1], 2, 8), sums
+            )
             values, skipped = sums.reshape(len(sums), -1, 2, 8), 0
         parents, counts = levels[-1]
         found = np.zeros((len(parents), len(values) + (not self._checked)))
-        contract_last(values, skipped, parents, _weights(rules[-1], True, points.counts[-1]), counts, found)
+        contract_last(values, skipped, parents, _weights(rules[-1], points.counts[-1]), counts, found)
         return found
 
     def on_box(self, lengths: Sequence[int]) -> np.ndarray:

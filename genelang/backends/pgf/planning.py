@@ -32,8 +32,8 @@ _WORTHWHILE = 0.97  # … to this share
 _WINDOW_NODES = 56  # about what a window keeps, against which a warped rule is weighed
 _MOST_WINDOWS = 4  # that may fail in one inversion, before warped rules take their place
 # An axis is damped by exp(−_DAMPING) at its highest count once it reaches this many times as far, and no longer once it
-# reaches less far. Damped, it reaches at most about seven times as far.
-_DAMPING, _DAMPED_FROM, _DAMPED_UNTIL = 4.0, 7.0, 2.0
+# reaches less far. Damped, it reaches at most about five times as far.
+_DAMPING, _DAMPED_FROM, _DAMPED_UNTIL = 6.5, 2.5, 0.8
 _PATIENCE = 2  # refinements, after which a rule that still falls short is taken to be of the wrong shape
 _SPARE = 0.02  # of its share of the error, below which an axis gets fewer nodes next time
 _WEIGHT_AT_INFINITY, _LEAST_DAMPING = 2.0, 5.0  # digits that it lacks of that; and the damping where it is nil

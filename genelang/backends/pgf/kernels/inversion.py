@@ -1,6 +1,7 @@
 """The loops of the inversion from a generating function's values to probabilities.
 
-Values on a grid are complex lanes, with the nodes of the last axis along the vectors.
+Values on a grid are complex lanes, with the nodes of the last axis along the vectors. A count's *weights* are stored
+for the upper half of an axis's nodes, doubled and conjugated, as complex lanes that are read as real *entries*.
 """
 
 from __future__ import annotations
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from genelang.jit.complex_lanes import complexes, compose, plus_product
+from genelang.jit.complex_lanes import complexes, compose, imaginary, plus_product, real
 from genelang.jit.decorators import inlined, kernel, routine, vectorised
 from genelang.jit.intrinsics import pointer
+from genelang.jit.lanes import eight, unpack
 
 _LINES = 12  # of the grid along an axis, on which its last coefficients are looked at
 _GOLDEN = (math.sqrt(5) - 1) / 2  # whose multiples spread those lines evenly, whatever the shape of the grid
@@ -32,14 +34,36 @@ def _advance(a: float, row: np.ndarray, n: int) -> None:
 
 
 @kernel
-def laguerre_basis(a: float, counts: np.ndarray, out: np.ndarray) -> None:
-    """out[i, k] is the coefficient of z^counts[i] in vᵏ. `counts` are sorted."""
-    row, found = np.zeros(out.shape[1]), 0
+def laguerre_weights(a: float, size: int, counts: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
+    """out[i] are the weights of the upper half of a warped rule's nodes for counts[i]. `counts` are sorted.
+
+    The weight of a node is Σ row[k] xᵏ / size, with the row of `_advance` and x the conjugate of its v. So from one
+    count to the next it is multiplied by (a + x) / (1 + a x), and gains a multiple of 1 / (1 + a x) for the ends of the
+    row. That multiple follows from the sum of all weights, which is row[0]. `work` is [3, vector, 2, 8], and zero.
+    """
+    total, vectors, found = 0.0, work.shape[1], 0
+    for node in range(size // 2):
+        # x + 1 without cancellation, since 1 + a x is small where x is near −1.
+        angle = math.pi * (size - 2 * node - 1) / size
+        beyond = complex(2 * math.sin(angle / 2) ** 2, -math.sin(angle))
+        end = 1 / (1 - a + a * beyond)
+        total += end.real
+        for k, value in enumerate((end, (a - 1 + beyond) * end)):
+            work[k, node // 8, 0, node % 8], work[k, node // 8, 1, node % 8] = value.real, value.imag
+    ends, kept = complexes(work), complexes(out)
+    factors, weights = pointer(ends, vectors), pointer(ends, 2 * vectors)
+    multiple = 0.0
     for n in range(counts[-1] + 1):
-        _advance(a, row, n)
+        sums = eight(0.0)
+        for v in range(vectors):
+            weights[v] = (weights[v] + multiple * ends[v]) * factors[v]
+            sums += real(weights[v])
+        s = unpack(sums)
+        multiple = ((n == 0) - (((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7])))) * (1 / total)
         if counts[found] == n:
-            for k in range(len(row)):
-                out[found, k] = row[k]
+            for v in range(vectors):
+                own = weights[v] + multiple * ends[v]
+                kept[found * vectors + v] = compose(real(own), 0.0 - imaginary(own))
             found += 1
 
 
@@ -61,57 +85,85 @@ def dot(a: Any, b: Any, count: int) -> float:
     return total
 
 
-@inlined
-def _plus_weighted(total: Any, weights: Any, node: int, value: Any) -> Any:
-    return plus_product(total, compose(weights[2 * node], weights[2 * node + 1]), value)
+@routine
+def _fold(values: Any, kept: int, stride: int, out: Any) -> None:
+    """Pairs each node with its mirror image, whose weight is the conjugate, so that the sum takes real weights."""
+    for node in range(kept):
+        one, other = values[node * stride], values[(2 * kept - 1 - node) * stride]
+        at, gap = 2 * node - node % 8, 0.5 * (one - other)
+        out[at], out[at + 8] = 0.5 * (one + other), compose(imaginary(gap), 0.0 - real(gap))
 
 
 @routine
-def _contract_four(
-    values: Any, nodes: int, vectors: int, parents: Any, weights: Any, counts: Any, first: int, last: int, out: Any
+def _six_sums(
+    folded: Any, length: int, weights: Any, counts: Any, first: int, last: int, stride: int, out: Any
 ) -> None:
-    """One vector of the sums from `first` on. Four at once keep the arithmetic units busy."""
-    i, j, k, m = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    a = b = c = d = compose(0.0, 0.0)
-    xa, xb = pointer(values, parents[i] * nodes * vectors), pointer(values, parents[j] * nodes * vectors)
-    xc, xd = pointer(values, parents[k] * nodes * vectors), pointer(values, parents[m] * nodes * vectors)
-    wa, wb = pointer(weights, 2 * counts[i] * nodes), pointer(weights, 2 * counts[j] * nodes)
-    wc, wd = pointer(weights, 2 * counts[k] * nodes), pointer(weights, 2 * counts[m] * nodes)
-    for node in range(nodes):
-        at = node * vectors
-        a, b = _plus_weighted(a, wa, node, xa[at]), _plus_weighted(b, wb, node, xb[at])
-        c, d = _plus_weighted(c, wc, node, xc[at]), _plus_weighted(d, wd, node, xd[at])
-    out[i * vectors], out[j * vectors], out[k * vectors], out[m * vectors] = a, b, c, d
+    """Those from `first` on, but not beyond `last`. So many at once keep the arithmetic units busy."""
+    i, j, k = first, min(first + 1, last), min(first + 2, last)
+    m, n, o = min(first + 3, last), min(first + 4, last), min(first + 5, last)
+    wa, wb = pointer(weights, counts[i] * length), pointer(weights, counts[j] * length)
+    wc, wd = pointer(weights, counts[k] * length), pointer(weights, counts[m] * length)
+    we, wf = pointer(weights, counts[n] * length), pointer(weights, counts[o] * length)
+    a = b = c = d = e = f = compose(0.0, 0.0)
+    for at in range(length):
+        x = folded[at]
+        a, b, c = a + wa[at] * x, b + wb[at] * x, c + wc[at] * x
+        d, e, f = d + wd[at] * x, e + we[at] * x, f + wf[at] * x
+    out[i * stride], out[j * stride], out[k * stride] = a, b, c
+    out[m * stride], out[n * stride], out[o * stride] = d, e, f
 
 
 @kernel
 def contract_axis(
-    values: np.ndarray, skipped: int, parents: np.ndarray, weights: np.ndarray, counts: np.ndarray, out: np.ndarray
-) -> None:
-    """out[plane, i] = Σ weights[counts[i], node] values[plane, parents[i], node], as complex numbers.
+    values: np.ndarray, skipped: int, kept: int, parents: np.ndarray, weights: np.ndarray, counts: np.ndarray,
+    work: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
+    """out[plane, i] is the sum of values[plane, parents[i], node] under the weights of counts[i].
 
-    `values` is [plane, vector, 2, 8], whose vectors after the `skipped` are [parent, node, rest]. `weights` is
-    [count, node, 2], and `out` is [plane, i, rest, 2, 8].
+    `values` is [plane, vector, 2, 8], whose vectors after the `skipped` are [parent, node, rest], with twice `kept`
+    nodes. `weights` is [count, entry], `work` is [entry, 2, 8] and zero, and `out` is [plane, i, rest, 2, 8].
     """
-    vectors, table = out.shape[2], pointer(weights, 0)
-    for plane in range(len(out)):
-        for v in range(vectors):
-            own = pointer(complexes(values), plane * values.shape[1] + skipped + v)
-            sums = pointer(complexes(out), plane * len(parents) * vectors + v)
-            for first in range(0, len(parents), 4):
-                _contract_four(own, weights.shape[1], vectors, parents, table, counts, first, len(parents) - 1, sums)
+    vectors, table, folded, first = out.shape[2], pointer(weights, 0), complexes(work), 0
+    for last in range(len(parents)):
+        if last + 1 < len(parents) and parents[last + 1] == parents[first]:
+            continue
+        for plane in range(len(out)):
+            own = pointer(complexes(values), plane * values.shape[1] + skipped + parents[first] * 2 * kept * vectors)
+            for v in range(vectors):
+                _fold(pointer(own, v), kept, vectors, folded)
+                sums = pointer(complexes(out), plane * len(parents) * vectors + v)
+                for i in range(first, last + 1, 6):
+                    _six_sums(folded, weights.shape[1], table, counts, i, last, vectors, sums)
+        first = last + 1
 
 
 @kernel
 def contract_last(
     values: np.ndarray, skipped: int, parents: np.ndarray, weights: np.ndarray, counts: np.ndarray, out: np.ndarray
 ) -> None:
-    """The same for the last axis, into out[i, plane]. `weights` [count, entry] make each sum a real dot product."""
+    """The same for the last axis, into out[i, plane]. With only half of the nodes, each sum is a real dot product."""
     length = weights.shape[1]
     for plane in range(len(values)):
         for i in range(len(parents)):
             own = pointer(values, 16 * (plane * values.shape[1] + skipped) + parents[i] * length)
             out[i, plane] = dot(own, pointer(weights, counts[i] * length), length)
+
+
+@kernel
+def line_sums(values: np.ndarray, skipped: int, weights: np.ndarray) -> np.ndarray:
+    """[set, line]: the first plane's sums along the last axis, under each set of weights [set, vector, 2, 8]."""
+    vectors, grid = weights.shape[1], pointer(complexes(values), skipped)
+    found = np.zeros((len(weights), (values.shape[1] - skipped) // vectors), np.complex128)
+    for kind in range(len(weights)):
+        own = pointer(complexes(weights), kind * vectors)
+        for line in range(found.shape[1]):
+            total = compose(0.0, 0.0)
+            for v in range(vectors):
+                total = plus_product(total, own[v], grid[line * vectors + v])
+            x, y = unpack(real(total)), unpack(imaginary(total))
+            for lane in range(8):
+                found[kind, line] += complex(x[lane], y[lane])
+    return found
 
 
 @inlined
