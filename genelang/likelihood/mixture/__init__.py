@@ -4,7 +4,8 @@ See `ir.cell_values` for what a *cell value* is, and `docs/methods-mixtures.md` 
 
 lattice, noises       the rule that integrates over one static noise, its error, and its nodes and weights
 switches              where a likelihood has a kink or a step in a noise
-interpolation         probabilities at many cell values from those at a few
+interpolation, grid   the few cell values at which to solve, so that they serve all
+stencils, kernels     probabilities at many cell values from those at the few
 nodes                 the solves at those few, each as accurate as its weight demands
 part, group           one independent part of a network, and the cells of one condition
 integral              the sum over the nodes for those cells

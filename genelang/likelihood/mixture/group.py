@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from genelang.likelihood.mixture.noises import NoiseAxis, Rule, Scope
 from genelang.likelihood.mixture.part import LEAST_WEIGHT, Part
 from genelang.likelihood.mixture.switches import switches_of
 from genelang.model.evaluate import evaluate
-from genelang.model.expression import COMPARISONS, Apply, Expr, walk
+from genelang.model.expression import COMPARISONS, Apply, Expr, names, walk
 from genelang.model.parts import Level
 from genelang.model.printing import expression_text
 
@@ -73,23 +73,18 @@ class Group:
         """An array [context, node] of one noise, with a dimension for each."""
         return array.reshape(len(array), *(-1 if k == axis else 1 for k in range(len(self.axes))))
 
-    def cell_values(self, part: Part, scope: Scope, rules: list[Rule]) -> list[np.ndarray]:
-        """Those of a part, [context, point]. Its points are the nodes of the noises that it reads."""
+    def cell_values(self, exprs: Iterable[Expr], scope: Scope, rules: list[Rule]) -> list[np.ndarray]:
+        """Each is [context, node of the first noise, …], with a dimension of 1 for what it does not read."""
         inner = {name: np.reshape(scope[name], (-1, *[1] * len(self.axes))) for name in self._covariates}
         inner |= {axis.noise.name: self.spread(rules[k].values, k) for k, axis in enumerate(self.axes)}
-        shape, found = self.shape(part, rules), []
-        for expr in part.values:
+        found = []
+        for expr in exprs:
             values = np.asarray(evaluate(expr, {**scope, **inner}), float)
             if not np.isfinite(values).all():
                 raise self._undefined(expr, values, inner)
-            count = len(values) if values.ndim else 1
-            found.append(np.broadcast_to(values, (count, *shape)).reshape(count, -1))
+            shapes = (inner[name].shape for name in names(expr) & inner.keys())
+            found.append(np.broadcast_to(values, np.broadcast_shapes((1,) * (1 + len(self.axes)), *shapes)))
         return found
-
-    def shape(self, part: Part, rules: list[Rule]) -> tuple[int, ...]:
-        """How many nodes each noise has for a part."""
-        pairs = zip(self.axes, rules, strict=True)
-        return tuple(rule.values.shape[1] if axis.noise.name in part.reads else 1 for axis, rule in pairs)
 
     def of_cells(self, array: np.ndarray) -> np.ndarray:
         """From [context, …] to [cell, …], unless one line serves all."""

@@ -3,7 +3,7 @@
 Given the noises, the parts of a network are independent, so a cell's probability is a sum over the nodes of a product
 of *factors*: the weight of each noise, and the probability under each part. Factors are [cell or context, node of the
 first noise, node of the second, …], with a dimension of 1 where nothing changes. A factor's *adjoint* is the derivative
-of the cell's log-probability by it.
+of the cell's log-probability by it. A part that alone reads a noise may sum over it at once, which keeps factors small.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ from genelang.backends.base import LOG_LIKELIHOOD_ERROR, Accuracy
 from genelang.likelihood.mixture.group import Group
 from genelang.likelihood.mixture.lattice import LONGEST_STEP, ROUGH_REACH, Aim, Lattice, judge
 from genelang.likelihood.mixture.noises import Scope, inaccurate, slopes
-from genelang.likelihood.mixture.part import PartPlan, PartSolver
+from genelang.likelihood.mixture.part import Part, PartPlan, PartSolver
+from genelang.model.expression import names
 from genelang.model.parts import Parameter
 
 # Distinct cells times the nodes of their noises, each of which takes about 80 bytes. Beyond the first number, a noise
@@ -94,18 +95,35 @@ class Integral:
         self.rules = [axis.rule(self._scope, self._lattices[k], self._zeros[k]) for k, axis in enumerate(group.axes)]
         if len(group.importance) * math.prod(rule.values.shape[1] for rule in self.rules) > most_points:
             raise inaccurate(group.model, group.cells)
-        self.values = [group.cell_values(part, self._scope, self.rules) for part in group.parts]
+        self.values = [group.cell_values(part.values, self._scope, self.rules) for part in group.parts]
         self.probabilities, self._log_scale = [], np.zeros(len(group.importance))
         self._least_peak = np.zeros(len(group.importance))  # over the parts, of the highest log-probability at any node
         for solver, values in zip(self.solvers, self.values, strict=True):
-            found, log_scale = solver.probabilities(values)
-            self.probabilities.append(found.reshape(-1, *group.shape(solver.part, self.rules)))
+            found, log_scale = solver.probabilities(values, len(group.axes), self._summable(solver.part))
+            self.probabilities.append(found)
             self._log_scale += log_scale
             self._least_peak = np.minimum(self._least_peak, log_scale)
-        weights = [group.of_cells(rule.weights) for rule in self.rules]
+        self._summed = {k: solver for solver in self.solvers for k in solver.summed}
+        weights = [
+            np.ones((1, 1)) if k in self._summed else group.of_cells(rule.weights) for k, rule in enumerate(self.rules)
+        ]
         factors = [*(group.spread(own, k) for k, own in enumerate(weights)), *self.probabilities]
         self._total, self._adjoints = _with_adjoints(factors)
-        self.posteriors = [own * adjoint for own, adjoint in zip(weights, self._adjoints, strict=False)]
+        for solver, adjoint in zip(self.solvers, self._adjoints[len(weights) :], strict=True):
+            solver.carry_back(adjoint)
+        self.posteriors = [
+            self._summed[k].posterior(k) if k in self._summed else own * self._adjoints[k]
+            for k, own in enumerate(weights)
+        ]
+
+    def _summable(self, part: Part) -> dict[int, np.ndarray]:
+        """The weights of the noises that this part alone reads, where they depend on nothing."""
+        return {
+            k: self.rules[k].weights[0]
+            for k, axis in enumerate(self.group.axes)
+            if not (axis.noise.discrete or self._zeros[k] or part.conditional)
+            if [own for own in self.group.parts if axis.noise.name in own.reads] == [part]
+        }
 
     def _halved_for_common_cells(self, aim: Aim) -> bool:
         """Halves each step that is too long for the cells that some node explains, and says whether any was.
@@ -127,8 +145,8 @@ class Integral:
     def _judge(self, aim: Aim, refine: bool) -> tuple[float, bool]:
         """The error of the last sum, and whether it must be taken again. With `refine`, it then has better nodes."""
         error, again, self._planned = 0.0, not (self._total > 0).all(), list(self._lattices)
-        for solver, adjoint in zip(self.solvers, self._adjoints[len(self.rules) :], strict=True):
-            own, repeat = solver.judge(adjoint, refine)
+        for solver in self.solvers:
+            own, repeat = solver.judge(refine)
             error, again = error + own, again or repeat
         for k, (axis, lattice) in enumerate(zip(self.group.axes, self._lattices, strict=True)):
             if axis.noise.discrete:
@@ -152,21 +170,27 @@ class Integral:
 
     def _chain(self, parameter: Parameter) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each array that a parameter moves without a solve: its adjoint, and its derivative."""
-        group, counts = self.group, [len(solver.slopes) for solver in self.solvers]
+        group = self.group
         noises = [k for k, axis in enumerate(group.axes) if parameter.name in axis.reads]
         moved = {parameter.name, *(group.axes[k].noise.name for k in noises)}
-        parts = [j for j, part in enumerate(group.parts) if part.reads & moved]
+        weighted = [k for k in noises if k not in self._summed]
+        found = [
+            (solver.part.values[j], values[j], adjoint)
+            for solver, values in zip(self.solvers, self.values, strict=True)
+            for j, adjoint in solver.slopes.items()
+            if names(solver.part.values[j]) & moved
+        ]
 
         def arrays(scope: Scope) -> list[np.ndarray]:
             rules = list(self.rules)
             for k in noises:
                 rules[k] = group.axes[k].rule(scope, self._lattices[k], self._zeros[k])
-            values = [group.cell_values(group.parts[j], scope, rules)[: counts[j]] for j in parts]
-            return [*(rules[k].weights for k in noises), *(own for each in values for own in each)]
+            return [rules[k].weights for k in weighted] + group.cell_values((own[0] for own in found), scope, rules)
 
-        here = [self.rules[k].weights for k in noises] + [own for j in parts for own in self.values[j][: counts[j]]]
-        adjoints = [self._adjoints[k] for k in noises] + [own for j in parts for own in self.solvers[j].slopes]
-        return list(zip(adjoints, slopes(arrays, self._scope, here, parameter, group.steps), strict=True))
+        here = [self.rules[k].weights for k in weighted] + [own[1] for own in found]
+        adjoints = [self._adjoints[k] for k in weighted] + [own[2] for own in found]
+        changes = slopes(arrays, self._scope, here, parameter, group.steps)
+        return [(adjoint, own.reshape(len(own), -1)) for adjoint, own in zip(adjoints, changes, strict=True)]
 
 
 def _with_adjoints(factors: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -1,4 +1,4 @@
-"""Chooses the cell values at which a network is solved, so that they serve all points. See `kernels` for the terms.
+"""Chooses the cell values at which a network is solved, so that they serve all points. See `stencils` and `grid`.
 
 A cell value that has few distinct values, and the copies of a gene, make classes. Each other cell value is an axis.
 Its knots begin evenly spaced, on a log scale if it is never negative, and an interval that errs is cut in two. An
@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genelang.data.cells import distinct
 from genelang.data.varying import FEW
-from genelang.likelihood.mixture.kernels import STENCIL, stencil_scales
+from genelang.likelihood.mixture.stencils import STENCIL
 
 _NODES_PER_AXIS = 14  # about what one noise or one axis takes
 _MOST_AXES = 3
@@ -44,17 +43,26 @@ class Axis(NamedTuple):
         return (scaled - scaled[0]) / (scaled[-1] - scaled[0])
 
 
-def columns_to_interpolate(values: list[np.ndarray], contexts: int, noises: int) -> list[int]:
-    """Those of the cell values [context, point] that become axes, where they read so many continuous noises."""
+def columns_to_interpolate(values: list[np.ndarray]) -> list[int]:
+    """Those of the cell values that become axes, with one that has the most points first.
+
+    One that reads a single noise and no covariate has about as many values as it would have knots.
+    """
     columns = [
         j
         for j, own in enumerate(values)
-        if (len(np.unique(own.flat[:: 1 + own.size // _SAMPLE])) > FEW or len(np.unique(own)) > FEW)
-        or (noises > 1 and own.size > FEW and len(np.unique(own)) > STENCIL)
-        if np.ptp(own) > _SAME * np.abs(own).max()
+        if len(own) > 1 or sum(size > 1 for size in own.shape) > 1
+        if len(np.unique(own.flat[:: 1 + own.size // _SAMPLE])) > FEW or len(np.unique(own)) > FEW
     ]
-    direct = contexts * _NODES_PER_AXIS**noises <= FEW * _NODES_PER_AXIS ** (len(columns) - 1)
-    return [] if direct or len(columns) > _MOST_AXES else columns
+    columns = [j for j in columns if np.ptp(values[j]) > _SAME * np.abs(values[j].flat[0])]
+    if not 0 < len(columns) <= _MOST_AXES:
+        return []
+    contexts, *nodes = np.broadcast_shapes(*(values[j].shape for j in columns))
+    in_classes = {k for j, own in enumerate(values) if j not in columns for k, n in enumerate(own.shape[1:]) if n > 1}
+    points = contexts * _NODES_PER_AXIS ** sum(size > 1 and k not in in_classes for k, size in enumerate(nodes))
+    if points <= FEW * _NODES_PER_AXIS ** (len(columns) - 1):
+        return []
+    return sorted(columns, key=lambda j: (len(values[j]) == 1, -sum(size > 1 for size in values[j].shape[1:])))
 
 
 def first_axis(column: int, values: np.ndarray, shares: np.ndarray) -> Axis:
@@ -107,30 +115,3 @@ def thinned(axis: Axis, errors: np.ndarray, allowance: float) -> np.ndarray:
         beside = min(widths[max(k - 2, 0)], widths[min(k + 1, len(widths) - 1)])
         kept[k] = not (kept[k - 1] and idle[k - 1] and idle[k] and widths[k - 1] + widths[k] < 2.5 * beside)
     return shares[kept] if kept.sum() > STENCIL else shares
-
-
-class Grid:
-    """The nodes for some cell values [context, point], and the arrays that `kernels` takes.
-
-    `nodes` is [node, cell value]. The first axis runs fastest, and the class slowest.
-    """
-
-    def __init__(self, values: list[np.ndarray], axes: list[Axis], shape: tuple[int, int]) -> None:
-        self.axes, exact = axes, [j for j in range(len(values)) if all(j != axis.column for axis in axes)]
-        if any(values[j].size > 1 for j in exact):
-            columns = [np.broadcast_to(values[j], shape).ravel() for j in exact]
-            first, classes = distinct(columns, math.prod(shape))
-            self.classes, labels = classes.reshape(shape), [column[first] for column in columns]
-        else:
-            self.classes, labels = np.zeros(shape, np.intp), [values[j].ravel() for j in exact]
-        self.counts = np.array([len(axis.knots) for axis in axes], np.int64)
-        nodes = np.empty((len(labels[0]) if labels else 1, *self.counts[::-1], len(values)))
-        for j, label in zip(exact, labels, strict=True):
-            nodes[..., j] = label.reshape(-1, *[1] * len(axes))
-        self.knots, self.points = np.zeros((len(axes), self.counts.max(initial=0))), np.empty((*shape, len(axes)))
-        for k, axis in enumerate(axes):
-            nodes[..., axis.column] = axis.knots.reshape(-1, *[1] * k)
-            self.knots[k, : len(axis.knots)] = axis.scaled(axis.knots)
-            self.points[..., k] = axis.scaled(values[axis.column])
-        self.nodes = nodes.reshape(math.prod(nodes.shape[:-1]), len(values))
-        self.arguments = self.knots, self.counts, stencil_scales(self.knots, self.counts), self.points, self.classes

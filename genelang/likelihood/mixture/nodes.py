@@ -58,7 +58,7 @@ class Nodes:
         self._keys: list[tuple[float, ...]] = []
 
     def at(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log-probabilities [row, node], and their derivatives [row, node, parameter]. Old solves are kept."""
+        """The log-probabilities [row, node], and their derivatives [row, parameter, node]. Old solves are kept."""
         keys, self._places = [tuple(node) for node in nodes.tolist()], _ranks(nodes)
         known = np.array([key in self._solved for key in keys])
         plan = self._plan
@@ -72,18 +72,19 @@ class Nodes:
             # With no plan, each node starts from the one before it.
             demand = self._solve_at(keys[node], plan.demands[nearest[k]] if plan else demand).demand
         self._keys = keys
-        table = np.stack([self._solved[key].table for key in keys], axis=1)
+        table = np.array([self._solved[key].table for key in keys]).transpose(1, 2, 0).copy()
         floors = np.stack([self._floors(self._solved[key].demand) for key in keys], axis=1)
-        self._ceilings = np.where(np.isfinite(table[..., LOG_CEILING]), table[..., LOG_CEILING], 0.0)
+        self._unseen = ~(table[:, PROBABILITY] > 0)
+        self._ceilings = np.where(np.isfinite(table[:, LOG_CEILING]), table[:, LOG_CEILING], 0.0)
         with np.errstate(all="ignore"):
-            logs = np.log(table[..., PROBABILITY].clip(0)) + table[..., LOG_SCALE]
+            logs = np.log(table[:, PROBABILITY].clip(0)) + table[:, LOG_SCALE]
             if self._rough:
                 self.logs = np.logaddexp(logs, ROUGH_FLOOR + self._ceilings)
             else:
                 self.logs = np.where(logs > -np.inf, logs, floors + np.minimum(floors, -_UNSEEN) + self._ceilings)
             self._floored = np.logaddexp(self.logs, floors + self._ceilings)
-            scale = np.where(logs > -np.inf, np.exp(table[..., LOG_SCALE] - self.logs), 0.0)
-            scores = table[..., DERIVATIVES:] * scale[..., None]
+            scale = np.where(logs > -np.inf, np.exp(table[:, LOG_SCALE] - self.logs), 0.0)
+            scores = table[:, DERIVATIVES:] * scale[:, None]
         return self.logs, scores if np.isfinite(scores).all() else np.nan_to_num(scores, posinf=0.0, neginf=0.0)
 
     def judge(self, exposure: np.ndarray, lowest: np.ndarray | None) -> tuple[float, bool, NodesPlan]:
@@ -103,8 +104,7 @@ class Nodes:
             gain = np.exp((log_relative + self._floored - self.logs).max(axis=0).clip(max=700))
             errors = gain * np.array([own.error for own in solved])
             # A row whose probability stands in for zero has had no accuracy at all, if that stand-in matters.
-            unseen = np.stack([~(own.table[:, PROBABILITY] > 0) for own in solved], axis=1)
-            errors += (exposure * unseen).sum(axis=0) * (lowest is None)
+            errors += (exposure * self._unseen).sum(axis=0) * (lowest is None)
             most = relative.max(axis=0).clip(_LEAST_EXPOSURE)
             floors = self.logs + np.log(most) - log_relative
         repeated = (errors > self._allowance / len(solved)) & (errors.sum() > self._allowance)

@@ -153,24 +153,26 @@ def slopes(
     size = float(np.abs(value).min())
     step = _DIFFERENCE * (size if size > 0 and parameter.low >= 0 else max(size, _LEAST_SIZE))
 
-    def changes(steps_away: int) -> list[np.ndarray] | None:
+    def at(steps_away: int) -> list[np.ndarray] | None:
         try:
             there = function({**scope, parameter.name: value + steps_away * step})
         except InputError:
             return None
-        found = [(one - other) / (steps_away * step) for one, other in zip(there, here, strict=True)]
-        return found if all(np.isfinite(own).all() for own in found) else None
+        return there if all(np.isfinite(own).all() for own in there) else None
 
-    up, down = changes(1), changes(-1)
+    up, down = at(1), at(-1)
     if up is not None and down is not None:
         if steps:
-            return [
-                np.where(np.abs(a - b) > 0.5 * np.abs(a + b), np.where(np.abs(a) < np.abs(b), a, b), (a + b) / 2)
-                for a, b in zip(up, down, strict=True)
-            ]
-        return [(a + b) / 2 for a, b in zip(up, down, strict=True)]
-    near, far = (up, changes(2)) if up is not None else (down, changes(-2))
-    if near is None or far is None:
+            return [_without_jumps(a - b, b - c) / step for a, b, c in zip(up, here, down, strict=True)]
+        return [(a - b) * (0.5 / step) for a, b in zip(up, down, strict=True)]
+    side = 1 if up is not None else -1
+    if (near := up or down) is None or (far := at(2 * side)) is None:
         cause = f"what differs between cells has no derivative by {parameter.name} at these values"
         raise InputError(Diagnostic(cause, parameter.span))
-    return [2 * a - b for a, b in zip(near, far, strict=True)]
+    return [(4 * (b - a) - (c - a)) / (2 * side * step) for a, b, c in zip(here, near, far, strict=True)]
+
+
+def _without_jumps(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The mean of two neighbouring differences or, where they disagree, the smaller."""
+    smaller = np.where(np.abs(one) < np.abs(other), one, other)
+    return np.where(np.abs(one - other) > 0.5 * np.abs(one + other), smaller, (one + other) / 2)

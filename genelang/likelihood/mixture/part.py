@@ -23,9 +23,11 @@ from genelang.ir.cell_values import with_cell_values
 from genelang.ir.network import Network
 from genelang.likelihood.fallback import FallbackTerm
 from genelang.likelihood.mixture import interpolation
-from genelang.likelihood.mixture.interpolation import Axis, Grid, Shares
-from genelang.likelihood.mixture.kernels import STENCIL, carry_back, interpolate
+from genelang.likelihood.mixture.grid import Grid, summed_to
+from genelang.likelihood.mixture.interpolation import Axis, Shares
+from genelang.likelihood.mixture.kernels import Adjoints, carry_back, interpolate
 from genelang.likelihood.mixture.nodes import Nodes, NodesPlan
+from genelang.likelihood.mixture.stencils import STENCIL
 from genelang.likelihood.mixture.switches import read_by_switches
 from genelang.model.checked import CheckedModel
 from genelang.model.copies import with_copies
@@ -115,7 +117,7 @@ class Part:
 class PartSolver:
     """One evaluation of a part, for cells that have these `rows`, `contexts` and `weights`.
 
-    `probabilities` and `judge` are called in turn, until the latter is content.
+    `probabilities`, `carry_back` and `judge` are called in turn, until the last is content.
     """
 
     def __init__(
@@ -131,32 +133,34 @@ class PartSolver:
         self._axes: list[Axis] = []
         self._direct = self.plan.shares is None
 
-    def probabilities(self, values: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """At these cell values [context, point]: the probabilities [cell, point], over exp of a log scale [cell]."""
-        contexts, points = np.broadcast_shapes((1, 1), *(own.shape for own in values))
-        self._values, self._own_contexts = values, self._contexts if contexts > 1 else np.zeros_like(self._contexts)
-        self._axes = self._axes_for(values, contexts)
-        self.grid = grid = Grid(values, self._axes, (contexts, points))
-        self._logarithmic = not (self._axes and self.part.noises)
-        logs, self._scores = self._nodes.at(grid.nodes)
-        self._table, scale = logs, logs.max(axis=1)
-        if not self._logarithmic:
-            self._table = np.exp(logs - scale[:, None])
-        found = np.zeros((1 + len(self._axes), len(self._rows), points))
-        self._intervals = np.zeros((len(self._axes), len(self._rows), points), np.int32)
-        interpolate(*grid.arguments, self._table, self._rows, self._own_contexts, found, self._intervals)
-        self._errors = found[1:]
-        if self._logarithmic:
-            self._log_scale = found[0].max(axis=1)
-            self._found = np.exp(found[0] - self._log_scale[:, None])
-        else:
-            self._found, self._log_scale = found[0], np.where(self._rows < 0, 0.0, scale[self._rows])
-            self._found[self._rows < 0] = 1.0
-        return self._found, self._log_scale
+    def probabilities(
+        self, values: list[np.ndarray], noises: int, summable: Mapping[int, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """At these cell values: the probabilities [cell, node of the first noise, …], over exp of a log scale [cell].
 
-    def _axes_for(self, values: list[np.ndarray], contexts: int) -> list[Axis]:
+        `summable` has the weights of the noises that may be summed over at once. `summed` then has those that were.
+        """
+        self._values, self._axes = values, self._axes_for(values)
+        self.grid = Grid(values, self._axes, noises)
+        self._logarithmic = not (self._axes and self.part.noises)
+        self.summed = {} if self._logarithmic else summable
+        self._points, shape = self.grid.points(self.summed)
+        logs, self._scores = self._nodes.at(self.grid.nodes)
+        scale = logs.max(axis=1)
+        self._table = logs if self._logarithmic else np.exp(logs - scale[:, None])
+        found = np.zeros((len(self._rows), math.prod(shape)))
+        interpolate(self._points, self._table, self._rows, self._contexts, found)
+        if self._logarithmic:
+            self._log_scale = found.max(axis=1)
+            self._found = np.exp(found - self._log_scale[:, None])
+        else:
+            self._found, self._log_scale = found, np.where(self._rows < 0, 0.0, scale[self._rows])
+            self._found[self._rows < 0] = 1.0
+        return self._found.reshape(-1, *shape), self._log_scale
+
+    def _axes_for(self, values: list[np.ndarray]) -> list[Axis]:
         part, before = self.part, {axis.column: axis for axis in self._axes}
-        columns = interpolation.columns_to_interpolate(values[: len(part.kind.values)], contexts, part.noises)
+        columns = interpolation.columns_to_interpolate(values[: len(part.kind.values)])
         if self._direct or not columns:
             return []
         if before.keys() == {*columns}:
@@ -166,24 +170,47 @@ class PartSolver:
             shares = (np.linspace(0, 1, _FIRST_KNOTS[not part.noises]),) * len(columns)
         return [interpolation.first_axis(j, values[j], own) for j, own in zip(columns, shares, strict=True)]
 
-    def judge(self, adjoint: np.ndarray, refine: bool) -> tuple[float, bool]:
-        """The error in the log-likelihood, and whether the probabilities must be asked for again.
+    def carry_back(self, adjoint: np.ndarray) -> None:
+        """From `adjoint` [cell, point], the derivative of each cell's log-probability by its probabilities.
 
-        `adjoint` [cell, point] is the derivative of each cell's log-probability by its probabilities. Afterwards,
-        `scores` [cell, parameter] and `slopes` [cell value, cell, point] are its derivatives, if those are wanted.
+        If derivatives are wanted, `scores` [cell, parameter] are then those of that log-probability, and `slopes` has
+        those [cell, point] by each cell value.
         """
-        derivatives, count = self._scores, len(self.part.kind.values) * self._derivatives
+        grid, cells, derivatives = self.grid, len(self._rows), self._scores
         if self._logarithmic:
             adjoint = adjoint * self._found
         else:
-            derivatives = derivatives * self._table[:, :, None]
-        self.scores = np.zeros((len(self._rows), derivatives.shape[2] - count))
-        self.slopes, exposure = np.zeros((count, *adjoint.shape)), np.zeros(self._table.shape)
-        carry_back(
-            *self.grid.arguments, self._rows, self._own_contexts, adjoint, self._weights, derivatives, exposure,
-            self.scores, self.slopes,
+            derivatives = derivatives * self._table[:, None]
+        count = len(self.part.kind.values) * self._derivatives
+        shared, outer = derivatives.shape[1] - count, [j for j in grid.outer_columns if j < count]
+        inner = self._axes[0].column if self._axes and count else None
+        axes, knots = self._points.knots.shape
+        self._back = back = Adjoints(
+            np.zeros(self._table.shape), np.zeros((cells, shared)),
+            np.zeros((1 + (inner is not None), cells, math.prod(grid.inner_shape[1:]))),
+            np.zeros((1 + len(outer), cells, math.prod(grid.outer_shape[1:]))),
+            np.zeros((axes, 2, cells)), np.zeros((axes, knots)),
         )  # fmt: skip
-        exposure, lowest = np.abs(exposure), None
+        carry_back(
+            self._points, self._table, derivatives, -1 if inner is None else shared + inner,
+            shared + np.array(outer, np.int64), self._rows, self._contexts, self._weights, adjoint, back,
+        )  # fmt: skip
+        self.scores, self.slopes = back.scores, {} if inner is None else {inner: back.inner[1]}
+        for j, own in zip(outer, back.outer[1:], strict=True):
+            self.slopes[j] = summed_to(own, grid.outer_shape[1:], self._values[j].shape[1:])
+
+    def posterior(self, noise: int) -> np.ndarray:
+        """[cell, node] of a noise that was `summed`."""
+        grid, weights = self.grid, self.summed[noise]
+        shares, shape = self._back.inner[0], grid.inner_shape[1:]
+        if shape[noise] == 1:
+            shares, shape = self._back.outer[0], grid.outer_shape[1:]
+        found = summed_to(shares, shape, tuple(size if k == noise else 1 for k, size in enumerate(shape)))
+        return np.where(self._rows[:, None] < 0, weights / weights.sum(), found)
+
+    def judge(self, refine: bool) -> tuple[float, bool]:
+        """The error in the log-likelihood, and whether the probabilities must be asked for again."""
+        exposure, lowest = np.abs(self._back.exposure), None
         if not self._logarithmic:
             exposure *= self._table
         elif self._axes:
@@ -192,7 +219,7 @@ class PartSolver:
         error, again, nodes = self._nodes.judge(exposure, lowest)
         shares = []
         for k, axis in enumerate(self._axes):
-            own, errors = self._error(k, adjoint)
+            own, errors = self._error(k)
             error, due = error + own, self._allowance / len(self._axes)
             wanted = errors >= (min(errors.max(), errors.sum() * due / own / len(errors)) if own > due else np.inf)
             # A node at which some of its cells are nearly impossible must leave their stencils.
@@ -203,19 +230,17 @@ class PartSolver:
                 again = True
             shares.append(interpolation.thinned(axis, errors * own / max(errors.sum(), 1e-300), due))
         # Where the knots have come to outnumber the points, each point may as well be a node.
-        if self._axes and math.prod(len(axis.knots) for axis in self._axes) > self.grid.classes.size:
+        if self._axes and math.prod(len(axis.knots) for axis in self._axes) > math.prod(self.grid.shape):
             self._direct = self._direct or (again and not self.part.noises)
         self.plan = PartPlan(None if self._direct else tuple(shares), nodes)
         return error, again
 
-    def _error(self, axis: int, adjoint: np.ndarray) -> tuple[float, np.ndarray]:
+    def _error(self, axis: int) -> tuple[float, np.ndarray]:
         """That of the interpolation along an axis, and a measure of it for each interval."""
-        errors, sizes = adjoint * self._errors[axis], np.abs(self._weights)
-        signed, errors = errors.sum(axis=1), np.abs(errors)
+        (signed, unsigned), sizes = self._back.errors[axis], np.abs(self._weights)
         total = abs(self._weights @ signed) + math.sqrt(sizes**2 @ signed**2)
-        total += sizes @ np.minimum(errors.sum(axis=1), 1.0) ** _MISSED_PEAK
+        total += sizes @ np.minimum(unsigned, 1.0) ** _MISSED_PEAK
         if list(self.part.kind.values)[self._axes[axis].column] in read_by_switches(self.part.kind.network):
             # At a kink the sign of the next term says nothing, so errors are not trusted to cancel.
-            total = _MARGIN_AT_KINKS / _MARGIN * sizes @ errors.sum(axis=1)
-        errors *= sizes[:, None]
-        return _MARGIN * total, np.bincount(self._intervals[axis].ravel(), errors.ravel(), self.grid.counts[axis] - 1)
+            total = _MARGIN_AT_KINKS / _MARGIN * sizes @ unsigned
+        return _MARGIN * total, self._back.by_interval[axis, : self.grid.counts[axis] - 1]

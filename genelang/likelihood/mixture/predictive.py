@@ -18,9 +18,8 @@ import numpy as np
 from scipy import sparse
 
 from genelang.likelihood.mixture import interpolation
+from genelang.likelihood.mixture.grid import Grid
 from genelang.likelihood.mixture.integral import Integral
-from genelang.likelihood.mixture.interpolation import Grid
-from genelang.likelihood.mixture.kernels import stencils
 from genelang.observation.fitted import Joint, Marginal, binned, is_counts, joint_bins
 
 _MOST_POINTS = 40_000  # in a cloud; more are thinned by systematic sampling
@@ -36,8 +35,7 @@ Key = tuple[str, float | None]  # an observation and a time
 
 class _Cloud(NamedTuple):
     rows: np.ndarray  # of the sample, among the group's cells
-    contexts: np.ndarray  # [point]
-    nodes: tuple[np.ndarray, ...]  # [point], for each noise
+    places: tuple[np.ndarray, ...]  # [point]: its context, and its node of each noise
     weights: np.ndarray  # [point]
 
 
@@ -81,17 +79,7 @@ class Population:
             points = order[np.diff(np.floor(chance[order].cumsum() + 0.5), prepend=0) > 0]
             weights = weights[points] / chance[points]
         context, *nodes = np.unravel_index(points, shape)
-        return _Cloud(rows, contexts[context], tuple(nodes), weights / weights.sum())
-
-    def _stencils(self, j: int, grid: Grid, cloud: _Cloud) -> sparse.csr_matrix:
-        """[point, node] of part j."""
-        shape = self._group.shape(self._group.parts[j], self._integral.rules)
-        points = np.zeros(len(cloud.weights), np.intp)
-        for nodes, count in zip(cloud.nodes, shape, strict=True):
-            points = points * count + nodes % count
-        nodes, weights = stencils(*grid.arguments, cloud.contexts % len(grid.classes), points)
-        firsts = np.arange(len(points) + 1) * nodes.shape[1]
-        return sparse.csr_matrix((weights.ravel(), nodes.ravel(), firsts), (len(points), len(grid.nodes)))
+        return _Cloud(rows, (contexts[context], *nodes), weights / weights.sum())
 
     def _part_marginals(self, j: int) -> tuple[Grid, dict[int, dict[Key, Marginal]], dict[Key, Marginal]]:
         """The grid of part j, the distributions at its nodes, and their mixtures."""
@@ -110,7 +98,7 @@ class Population:
         for left in range(_MOST_HALVINGS, 0, -1):
             solved, mixed = dict[int, dict[Key, Marginal]](), {}
             for key, cloud in clouds.items():
-                weights = cloud.weights @ self._stencils(j, grid, cloud)
+                weights = cloud.weights @ grid.stencils(cloud.places)
                 nodes = np.flatnonzero(np.abs(weights) > _NEGLIGIBLE).tolist()
                 solved |= {node: at(grid.nodes[node].tolist()) for node in nodes}
                 mixture = _mixture([_at_time(solved[node], key) for node in nodes], weights[nodes])
@@ -130,8 +118,8 @@ class Population:
             axes = [
                 interpolation.bisected(own, values[own.column], np.ones(len(own.knots) - 1, bool)) for own in grid.axes
             ]
-            direct = math.prod(len(own.knots) for own in axes) >= grid.classes.size
-            before, grid = mixed, Grid(values, [] if direct else axes, grid.classes.shape)
+            direct = math.prod(len(own.knots) for own in axes) >= math.prod(grid.shape)
+            before, grid = mixed, Grid(values, [] if direct else axes, len(self._group.axes))
         return grid, solved, mixed
 
     def joints(self) -> Iterator[Joint]:
@@ -141,7 +129,7 @@ class Population:
             j, k, cloud = owner[first], owner[second], self._cloud((first, second), time)
             if cloud is None or not all(_is_count(self._mixed[owner[name]][2][name, time]) for name in (first, second)):
                 continue
-            shares = [self._stencils(own, self._mixed[own][0], cloud) for own in (j, k)]
+            shares = [self._mixed[own][0].stencils(cloud.places) for own in (j, k)]
             if j == k:
                 weights, images = cloud.weights @ shares[0], []
                 for node in (nodes := np.flatnonzero(np.abs(weights) > _NEGLIGIBLE_IN_JOINT)).tolist():
