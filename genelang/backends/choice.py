@@ -89,7 +89,7 @@ def choose(
         traces |= (
             method is None
             and bool(blocks)
-            and all(block.declares_traces or _approximates(block.using) for block in blocks)
+            and all(block.declares_traces or approximates(block.using) for block in blocks)
         )
     if method is None and traces:
         nascent = {species.name for species in network.model.species if species.lasts is not None}
@@ -107,8 +107,7 @@ def choose(
         raise InputError(*_noise_in_snapshots(refused.method.name, obstacles, network, cells) or obstacles)
     if len(able) == 1 or traces:
         return able[:1]
-    job = Job(network, at[0], at[1].tolist()) if at else Job.of(network, cells)
-    job.breadth = breadth
+    job = Job(network, at[0], at[1].tolist()) if at else Job.of(network, cells, breadth)
     ranked = sorted((backend.cost(job), index) for index, backend in enumerate(able))
     return [able[index] for cost, index in ranked if cost <= max(_AFFORDABLE, _DEARER * ranked[0][0])]
 
@@ -138,7 +137,8 @@ def _noise_in_snapshots(
     return [Diagnostic(cause, cells.block.span, help, cells.name)]
 
 
-def _approximates(method: str | None) -> bool:
+def approximates(method: str | None) -> bool:
+    """Whether a method is named that is not exact. Unless one is, fixed cells are scored exactly."""
     return method is not None and not METHODS[method].exact
 
 

@@ -26,11 +26,11 @@ class Job:
     as much as any that was counted.
     """
 
-    breadth = 1.0
-
-    def __init__(self, network: Network, values: Values, times: Sequence[float], cells: Cells | None = None) -> None:
+    def __init__(
+        self, network: Network, values: Values, times: Sequence[float], cells: Cells | None = None, breadth: float = 1.0
+    ) -> None:
         self.network, self.cells, self._values, self._last_time = network, cells, values, max(times, default=None)
-        self.conditions, self.samples = 1, 1 if network.stationary else max(len(times), 1)
+        self.breadth, self.conditions, self.samples = breadth, 1, 1 if network.stationary else max(len(times), 1)
         if cells is not None and network.model.conditions:
             groups = [rows for _, rows in cells.groups(network.model.conditions)]
             self.conditions = self.samples = len(groups)
@@ -38,10 +38,11 @@ class Job:
                 self.samples = sum(len(np.unique(cells.time[rows])) for rows in groups)
 
     @classmethod
-    def of(cls, network: Network, cells: Cells | None) -> Job:
+    def of(cls, network: Network, cells: Cells | None, breadth: float = 1.0) -> Job:
         """At the file's values."""
-        timed = cells is not None and cells.time is not None and not network.stationary
-        return cls(network, _file_values(network), np.unique(cells.time).tolist() if timed else [], cells)  # type: ignore[union-attr,arg-type]
+        if cells is None or cells.time is None or network.stationary:
+            return cls(network, _file_values(network), [], cells, breadth)
+        return cls(network, _file_values(network), np.unique(cells.time).tolist(), cells, breadth)
 
     @cached_property
     def highest_readings(self) -> Mapping[str, float]:

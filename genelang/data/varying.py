@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from genelang.data.cells import Cells, distinct
+from genelang.ir.cell_values import with_cell_values
 from genelang.ir.network import Network
+from genelang.ir.parts import independent_parts
 from genelang.model.checked import CheckedModel
 from genelang.model.expression import Signal, names, walk
 
 FEW = 16  # distinct values, up to which solving at each costs no more than interpolating
 _SMALLEST_SAMPLE = 5  # cells; a measured value has fewer in the tails of its distribution, however it was rounded
-_CHEAPER_THAN_ROWS = (
-    20  # cells for each distinct reading, from which a covariate of an observation is interpolated over
-)
+_CHEAPER_THAN_ROWS = 20  # cells for each distinct reading, from which an observation's covariate is interpolated over
+_WORTH_POOLING, _MOST_POOLED_VALUES = 4, 2  # conditions; and cell values of a part, each of which may become an axis
 
 
 def varying_covariates(network: Network, cells: Cells) -> frozenset[str]:
@@ -26,6 +27,22 @@ def varying_covariates(network: Network, cells: Cells) -> frozenset[str]:
     if (model.static_noises or network.stationary) and readings * _CHEAPER_THAN_ROWS < len(cells):
         wanted |= model.reads(*network.readings)
     return frozenset(name for name in wanted & cells.covariates.keys() - _levels(model) if _has_many(cells, name))
+
+
+def pooled_covariates(network: Network, cells: Cells, varying: frozenset[str]) -> frozenset[str]:
+    """Further ones whose conditions can share their solves, since they only move cell values that are there anyway."""
+    model, pooled = network.model, frozenset[str]()
+    if not network.time_invariant or any(gene.copies_from for gene in model.genes):
+        return pooled
+
+    def counts(more: frozenset[str]) -> list[int]:
+        parts = independent_parts(network)
+        return [len(with_cell_values(part.model, varying | more, frozenset()).values) for part in parts]
+
+    for name in sorted(cells.covariates.keys() & {*model.conditions} - varying - _levels(model)):
+        if len(np.unique(cells.covariates[name])) >= _WORTH_POOLING and counts(pooled | {name}) == counts(pooled):
+            pooled |= {name}
+    return pooled if pooled and max(counts(pooled)) <= _MOST_POOLED_VALUES else frozenset()
 
 
 def shared_covariates(network: Network, cells: Cells, varying: frozenset[str]) -> tuple[str, ...]:

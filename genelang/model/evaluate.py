@@ -142,4 +142,6 @@ def evaluate(expr: Expr, scope: Mapping[str, Any], t: Any = np.nan) -> Any:
                 return done[node]
 
     with np.errstate(all="ignore"):
-        return visit(expr)
+        found = visit(expr)
+    done.clear()  # `visit` refers to itself, so its arrays would otherwise wait for the garbage collector
+    return found

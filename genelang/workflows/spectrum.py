@@ -11,27 +11,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import reduce
-from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from genelang.backends.lna.spectrum import Spectra, spectra
-from genelang.data.inputs import scope
-from genelang.diagnostics import AccuracyError, Diagnostic, InputError
+from genelang.diagnostics import Diagnostic, InputError
 from genelang.ir.cell_values import kind_of_cell
 from genelang.ir.network import Network
 from genelang.ir.pipeline import network_of
-from genelang.likelihood.mixture.lattice import Aim, Lattice, judge
-from genelang.likelihood.mixture.noises import NoiseAxis, require_integrable
-from genelang.likelihood.mixture.switches import switches_of
+from genelang.likelihood.mixture.average import average
 from genelang.model.checked import CheckedModel, Values
 from genelang.model.expression import reads_time
 from genelang.results.spectrum import Fluctuation, Spectrum
 
 _ALLOWANCE = 1e-4  # for the integral over the static noises, as a share of each mean square and each power
-_MOST_SOLVES, _MOST_ROUNDS = 30_000, 30
 
 
 def spectrum(
@@ -54,43 +48,31 @@ def spectrum(
 
 def _of_population(network: Network, values: Values, typical: Spectra) -> Spectra:
     """Integrated over the static noises, on the grids of the `typical` cell. The hidden variables are left out."""
-    model, known, count = network.model, scope(network.model, values), len(network.model.observations)
-    require_integrable(model)
-    axes = [NoiseAxis(model, noise, switches_of(network, noise.name), math.nan) for noise in model.static_noises]
-    lattices, zeros = [Lattice.covering()] * len(axes), [axis.zeros(known) for axis in axes]
-    solved: dict[tuple[float, ...], Spectra] = {}
-    for _ in range(_MOST_ROUNDS):
-        rules = [axis.rule(known, lattices[k], zeros[k]) for k, axis in enumerate(axes)]
-        if math.prod(shape := [rule.values.size for rule in rules]) > _MOST_SOLVES:
-            break
-        nodes = list(product(*(rule.values[0].tolist() for rule in rules)))
-        for node in (node for node in nodes if node not in solved):
-            own = {**values, **{axis.noise.name: value for axis, value in zip(axes, node, strict=True)}}
-            solved[node] = spectra(kind_of_cell(network, own), own, typical.lags, typical.frequencies)
-        weights = reduce(np.multiply.outer, [rule.weights[0] for rule in rules]).ravel()
-        weights = weights / weights.sum()
-        mean, variance, autocovariance, power, extrinsic = (
-            np.array([getattr(solved[node], field)[:count] for node in nodes])
-            for field in ("mean", "variance", "autocovariance", "power", "extrinsic")
-        )
-        squares = (mean - weights @ mean) ** 2
-        shares = np.column_stack([squares + variance, power.reshape(len(nodes), -1)]).T * weights  # [number, node]
-        shares = (shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)).reshape(-1, *shape)
-        refined = list(lattices)
-        for k in (k for k, axis in enumerate(axes) if not axis.noise.discrete):
-            along = np.moveaxis(shares, k + 1, -1).reshape(len(shares), -1, lattices[k].size).sum(axis=1)
-            evenly = np.full(len(shares), 1 / len(shares))
-            refined[k] = judge(
-                lattices[k], along, evenly, Aim.within(_ALLOWANCE / len(axes)), axes[k].switches.smooth
-            ).refined
-        if refined == lattices:
-            return Spectra(
-                [], typical.lags, typical.frequencies, weights @ mean, weights @ (variance + squares),
-                *(np.tensordot(weights, own, 1) for own in (autocovariance + squares[..., None], power, extrinsic)),
-            )  # fmt: skip
-        lattices = refined
-    cause = "the spectrum could not be integrated over the static noises accurately enough"
-    raise AccuracyError(Diagnostic(cause, axes[0].noise.span, "use fewer noises, or smaller spreads"))
+    count = len(network.model.observations)
+
+    def of_cell(own: Values) -> Spectra:
+        return spectra(kind_of_cell(network, own), own, typical.lags, typical.frequencies)
+
+    def stacked(cells: list[Spectra], field: str) -> np.ndarray:
+        return np.array([getattr(own, field)[:count] for own in cells])
+
+    def shares(
+        cells: list[Spectra], weights: np.ndarray, place: np.ndarray, size: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        mean, power = stacked(cells, "mean"), stacked(cells, "power").reshape(len(cells), -1)
+        terms = np.column_stack([(mean - weights @ mean) ** 2 + stacked(cells, "variance"), power]) * weights[:, None]
+        sums = terms.T @ np.eye(size)[place]
+        return sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300), np.full(len(sums), 1 / len(sums))
+
+    cells, weights, _ = average(network, values, math.nan, of_cell, shares, _ALLOWANCE)
+    mean, variance, autocovariance, power, extrinsic = (
+        stacked(cells, field) for field in ("mean", "variance", "autocovariance", "power", "extrinsic")
+    )
+    squares = (mean - weights @ mean) ** 2
+    return Spectra(
+        [], typical.lags, typical.frequencies, weights @ mean, weights @ (variance + squares),
+        *(np.tensordot(weights, own, 1) for own in (autocovariance + squares[..., None], power, extrinsic)),
+    )  # fmt: skip
 
 
 def _started_steady(model: CheckedModel) -> CheckedModel:

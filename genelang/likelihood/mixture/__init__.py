@@ -12,5 +12,5 @@ integral              the sum over the nodes for those cells
 snapshots, predictive the term of a table of fixed cells, and its fitted distributions
 modes, trace_integral where each trace's noises lie, and the sum over the nodes around them
 traces                the term of a table of traces
-population            `solve` and the Fisher information, for a population of such cells
+average, population   any result of one cell, and `solve`, for a population of such cells
 """

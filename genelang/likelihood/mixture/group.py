@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from genelang.model.evaluate import evaluate
 from genelang.model.expression import COMPARISONS, Apply, Expr, names, walk
 from genelang.model.parts import Level
 from genelang.model.printing import expression_text
+
+names_of = lru_cache(maxsize=1024)(names)  # of a cell value, which is asked at every evaluation
 
 
 class Group:
@@ -82,7 +85,7 @@ class Group:
             values = np.asarray(evaluate(expr, {**scope, **inner}), float)
             if not np.isfinite(values).all():
                 raise self._undefined(expr, values, inner)
-            shapes = (inner[name].shape for name in names(expr) & inner.keys())
+            shapes = (inner[name].shape for name in names_of(expr) & inner.keys())
             found.append(np.broadcast_to(values, np.broadcast_shapes((1,) * (1 + len(self.axes)), *shapes)))
         return found
 

@@ -15,11 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from genelang.backends.base import LOG_LIKELIHOOD_ERROR, Accuracy
-from genelang.likelihood.mixture.group import Group
+from genelang.likelihood.mixture.group import Group, names_of
 from genelang.likelihood.mixture.lattice import LONGEST_STEP, ROUGH_REACH, Aim, Lattice, judge
 from genelang.likelihood.mixture.noises import Scope, inaccurate, slopes
 from genelang.likelihood.mixture.part import Part, PartPlan, PartSolver
-from genelang.model.expression import names
 from genelang.model.parts import Parameter
 
 # Distinct cells times the nodes of their noises, each of which takes about 80 bytes. Beyond the first number, a noise
@@ -178,7 +177,7 @@ class Integral:
             (solver.part.values[j], values[j], adjoint)
             for solver, values in zip(self.solvers, self.values, strict=True)
             for j, adjoint in solver.slopes.items()
-            if names(solver.part.values[j]) & moved
+            if names_of(solver.part.values[j]) & moved
         ]
 
         def arrays(scope: Scope) -> list[np.ndarray]:

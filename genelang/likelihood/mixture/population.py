@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,20 +11,17 @@ from numpy.typing import ArrayLike
 
 from genelang.backends import choice
 from genelang.backends.base import DISTRIBUTION_ERROR
-from genelang.data.inputs import scope
-from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.ir.cell_values import differs_between_cells, kind_of_cell
 from genelang.ir.network import Network
 from genelang.ir.parts import independent_parts
 from genelang.ir.pipeline import network_of
-from genelang.likelihood.mixture.lattice import Aim, Lattice, judge
-from genelang.likelihood.mixture.noises import NoiseAxis, require_integrable
+from genelang.likelihood.mixture.average import average
+from genelang.likelihood.mixture.lattice import Lattice
 from genelang.likelihood.mixture.switches import switches_of
 from genelang.model.checked import CheckedModel, Values
 from genelang.observation.solution import Observable, Solution
 
 _ALLOWANCE = DISTRIBUTION_ERROR / 2  # in L1, and as a share of each mean and mean square
-_MOST_SOLVES, _MOST_ROUNDS = 100_000, 60
 _SOLVES_PER_NOISE = 30  # about, for the estimate of a cost
 
 
@@ -49,7 +43,6 @@ def solve(
     parts = (network,) if any(part.given for part in model.observations) else independent_parts(network)
     solved, lattices = list[Solution](), {}
     for j, part in enumerate(parts):
-        require_integrable(part.model)
         timed = any(switches_of(part, noise.name).timed for noise in part.model.static_noises if not noise.discrete)
         pieces = []
         for k, own in enumerate(clock[:, None] if timed else [clock]):
@@ -78,49 +71,27 @@ def solve_cost(network: Network, values: Values, times: np.ndarray) -> float:
 def _integrated(
     network: Network, values: Values, times: np.ndarray, method: str | None, planned: list[Lattice] | None
 ) -> tuple[Solution, list[Lattice]]:
-    model, known = network.model, scope(network.model, values)
-    axes = [NoiseAxis(model, noise, switches_of(network, noise.name), times[0]) for noise in model.static_noises]
-    lattices, zeros = list(planned or [Lattice.covering()] * len(axes)), [axis.zeros(known) for axis in axes]
-    solved: dict[tuple[float, ...], Solution] = {}
     plans: dict[Network, object] = {}
-    for _ in range(_MOST_ROUNDS):
-        rules = [axis.rule(known, lattices[k], zeros[k]) for k, axis in enumerate(axes)]
-        if math.prod(shape := [rule.values.size for rule in rules]) > _MOST_SOLVES:
-            break
-        nodes = list(product(*(rule.values[0].tolist() for rule in rules)))
-        for node in (node for node in nodes if node not in solved):
-            own = {**values, **{axis.noise.name: value for axis, value in zip(axes, node, strict=True)}}
-            kind = kind_of_cell(network, own)
-            solved[node] = choice.solve(kind.model, own, times, method, plans.get(kind))
-            plans[kind] = solved[node].plan
-        parts = [solved[node] for node in nodes]
-        weights = reduce(np.multiply.outer, [rule.weights[0] for rule in rules], np.ones(())).reshape(-1, 1)
-        weights = weights * [part.recorded * np.ones(len(times)) for part in parts]  # [node, time]
-        weights /= weights.sum(axis=0)
-        verdicts = {
-            k: judge(
-                lattices[k],
-                *_posteriors(parts, weights, shape, k, lattices[k].size),
-                Aim.within(_ALLOWANCE / len(axes)),
-                axis.switches.smooth,
-            )
-            for k, axis in enumerate(axes)
-            if not axis.noise.discrete
-        }
-        if all(verdict.refined == lattices[k] for k, verdict in verdicts.items()):
-            if sum(verdict.error for verdict in verdicts.values()) > _ALLOWANCE:
-                break
-            return _mixture(parts, weights), lattices
-        lattices = [verdicts[k].refined if k in verdicts else own for k, own in enumerate(lattices)]
-    cause = "the distributions could not be integrated over the static noises accurately enough"
-    raise AccuracyError(Diagnostic(cause, axes[0].noise.span, "`genelang simulate` draws such cells exactly"))
+
+    def of_cell(own: Values) -> Solution:
+        kind = kind_of_cell(network, own)
+        found = choice.solve(kind.model, own, times, method, plans.get(kind))
+        plans[kind] = found.plan
+        return found
+
+    parts, weights, lattices = average(network, values, times[0], of_cell, _shares, _ALLOWANCE, planned)
+    return _mixture(parts, _among_recorded(parts, weights)), lattices
 
 
-def _posteriors(
-    parts: list[Solution], weights: np.ndarray, shape: list[int], axis: int, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """What `judge` takes for one noise. Each count and each moment at each time takes the place of a cell."""
-    place = np.unravel_index(np.arange(len(parts)), shape)[axis] % size
+def _among_recorded(parts: list[Solution], weights: np.ndarray) -> np.ndarray:
+    """From the weights [node] of all cells, those [node, time] of the cells that are recorded."""
+    weights = weights[:, None] * [part.recorded * np.ones(len(part.times)) for part in parts]
+    return weights / weights.sum(axis=0)
+
+
+def _shares(parts: list[Solution], weights: np.ndarray, place: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Those of each count and each moment at each time."""
+    weights = _among_recorded(parts, weights)
     columns = []
     for name in parts[0].observables:
         each = [part.observables[name] for part in parts]

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
 from genelang.backends.base import Accuracy, Contributions, Evaluation, NoisePosterior
 from genelang.data.cells import Cells, distinct
 from genelang.data.parameter_space import ParameterSpace
-from genelang.data.varying import shared_covariates
+from genelang.data.varying import pooled_covariates, shared_covariates
 from genelang.ir.network import Network
-from genelang.likelihood.mixture import predictive
 from genelang.likelihood.mixture.group import Group
 from genelang.likelihood.mixture.integral import GroupPlan, GroupScore, Integral
 from genelang.likelihood.mixture.noises import require_integrable
+from genelang.likelihood.mixture.predictive import Population
 from genelang.likelihood.mixture.switches import switches_of
 from genelang.observation.fitted import Joint, Marginal
 
@@ -30,26 +31,20 @@ class SnapshotMixture:
     smooth = unbiased = True
 
     def __init__(self, network: Network, space: ParameterSpace, cells: Cells, varying: frozenset[str]) -> None:
-        self.cells, model = cells, network.model
-        require_integrable(model)
-        continuous = [noise.name for noise in model.static_noises if not noise.discrete]
-        # A switch in time splits the integral at another place for each time of observation.
-        timed = cells.time is not None and any(switches_of(network, name).timed for name in continuous)
-        self.groups = []
-        for levels, rows in cells.groups(shared_covariates(network, cells, varying)):
-            times = distinct([cells.time[rows]] if timed else [], len(rows))[1]  # type: ignore[index]
-            self.groups += [
-                Group(network, space, cells, rows[times == k], levels, varying)
-                for k in range(times.max(initial=-1) + 1)
-            ]
-        self._count = float(cells.weight.sum())
-        # Half of the allowance for error is shared out evenly, and half by the number of cells.
-        self._shares = [(1 / len(self.groups) + own.weights.sum() / (self._count or 1.0)) / 2 for own in self.groups]
+        require_integrable(network.model)
+        self.cells, self._count = cells, float(cells.weight.sum())
+        self._groups_for, self._varying = cache(partial(_groups, network, space, cells)), varying
+        self.groups = self._groups_for(varying | pooled_covariates(network, cells, varying))
+
+    def _share(self, group: Group, among: int) -> float:
+        """Half of the allowance for error is shared out evenly, and half by the number of cells."""
+        return (1 / among + group.weights.sum() / (self._count or 1.0)) / 2
 
     def _scores(self, x: np.ndarray, derivatives: bool, accuracy: Accuracy, plan: object) -> list[GroupScore]:
         plans: tuple[GroupPlan | None, ...] = plan if isinstance(plan, tuple) else (None,) * len(self.groups)
         found = []
-        for group, share, own in zip(self.groups, self._shares, plans, strict=True):
+        for group, own in zip(self.groups, plans, strict=True):
+            share = self._share(group, len(plans))
             if accuracy is not Accuracy.VERIFIED:
                 found.append(Integral(group, x, derivatives, accuracy, share, own).score)
                 continue
@@ -81,12 +76,16 @@ class SnapshotMixture:
             found.scores[group.members] = own.scores[group.index]
         return found
 
-    def _integrals(self, x: np.ndarray) -> Iterator[Integral]:
-        return (Integral(group, x, share=share) for group, share in zip(self.groups, self._shares, strict=True))
+    def _integrals(self, x: np.ndarray, groups: list[Group]) -> Iterator[Integral]:
+        return (Integral(group, x, share=self._share(group, len(groups))) for group in groups)
+
+    def _populations(self, x: np.ndarray) -> Iterator[Population]:
+        """One for each condition, even where conditions are pooled."""
+        return map(Population, self._integrals(x, self._groups_for(self._varying)))
 
     def posteriors(self, x: np.ndarray) -> dict[str, NoisePosterior]:
         found: dict[str, NoisePosterior] = {}
-        for integral in self._integrals(x):
+        for integral in self._integrals(x, self.groups):
             group, count = integral.group, len(integral.group.weights)
             for axis, rule, posterior in zip(group.axes, integral.rules, integral.posteriors, strict=True):
                 own = found.setdefault(axis.noise.name, NoisePosterior(*np.zeros((2, len(self.cells)))))
@@ -95,8 +94,20 @@ class SnapshotMixture:
         return found
 
     def marginals(self, x: np.ndarray) -> list[Marginal]:
-        return [own for integral in self._integrals(x) for own in predictive.Population(integral).marginals()]
+        return [own for population in self._populations(x) for own in population.marginals()]
 
     def joints(self, x: np.ndarray) -> list[Joint]:
-        integrals = self._integrals(x) if len(self.cells.observed) > 1 else ()
-        return [own for integral in integrals for own in predictive.Population(integral).joints()]
+        populations = self._populations(x) if len(self.cells.observed) > 1 else ()
+        return [own for population in populations for own in population.joints()]
+
+
+def _groups(network: Network, space: ParameterSpace, cells: Cells, varying: frozenset[str]) -> list[Group]:
+    continuous = [noise.name for noise in network.model.static_noises if not noise.discrete]
+    # A switch in time splits the integral at another place for each time of observation.
+    timed, groups = cells.time is not None and any(switches_of(network, name).timed for name in continuous), []
+    for levels, rows in cells.groups(shared_covariates(network, cells, varying)):
+        times = distinct([cells.time[rows]] if timed else [], len(rows))[1]  # type: ignore[index]
+        groups += [
+            Group(network, space, cells, rows[times == k], levels, varying) for k in range(times.max(initial=-1) + 1)
+        ]
+    return groups
