@@ -6,6 +6,7 @@ check                     reads those statements, with `scope` for their names a
 rules, prune              rules about the whole model, and the removal of what cannot matter
 checked, parts            the result
 expression, evaluate      its expressions, and their values
+prepared                  the same values, where they are wanted many times
 printing, latex, rewrite  the way back to text
 """
 
