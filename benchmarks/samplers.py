@@ -23,7 +23,7 @@ from genelang.inference.mixture import Mixture
 from genelang.inference.objective import Point
 from genelang.inference.ridges import Laplace
 from genelang.inference.sampler import Sample, sample
-from genelang.parallel import use_cores
+from genelang.parallel import use_cores, worker_pool
 from genelang.workflows.fit.estimate import quick_fit
 
 State = tuple[Point, np.ndarray]  # with the momentum, in whitened coordinates
@@ -126,7 +126,7 @@ def rows() -> Iterator[Row]:
     laplace, starts = prepared("reporter_b")
 
     def on(cores: int) -> None:
-        with use_cores(cores):
+        with use_cores(cores), worker_pool(laplace.density.likelihood):
             sample(laplace, starts, 1, np.asarray)
 
     seconds = alternate(lambda: on(2), lambda: on(1), rounds=3, wall=True)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
-from genelang.inference.mixture_kernels import FREEDOM, add_moments, log_densities
+from genelang.inference.mixture_kernels import FREEDOM, add_moments, log_densities, table_of
+from genelang.jit.lanes import aligned
 from genelang.parallel import cores
 
 _PARTS = 4  # into which the points are split for threads. It is fixed, so that the sums do not depend on the cores.
@@ -18,8 +20,12 @@ class Mixture:
     def __init__(self, weights: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> None:
         self.weights, self.centres, self.scales = weights / weights.sum(), np.ascontiguousarray(centres), scales
         self.roots = np.linalg.cholesky(scales)
-        self._whiteners = np.ascontiguousarray(np.linalg.inv(self.roots))
-        self._log_factors = np.log(self.weights) - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
+        self._table = table_of(self.weights, self.centres, self.roots)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickles the mixture, with its table aligned again."""
+        self.__dict__ = state | {"_table": aligned(*state["_table"].shape)}
+        self._table[:] = state["_table"]
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At each point: the log-density up to a constant, and each component's share and squared distance.
@@ -28,7 +34,7 @@ class Mixture:
         """
         shape = (len(points), len(self.weights))
         found = np.empty(len(points)), np.empty(shape), np.empty(shape)
-        log_densities(points, self.centres, self._whiteners, self._log_factors, *found)
+        log_densities(points, self._table, *found)
         return found
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
