@@ -76,6 +76,23 @@ def search(
     return Optima(tuple(one for one, _ in optima), tuple(count for _, count in optima), rough.starts)
 
 
+def rival_optimum(objective: Objective, z: np.ndarray, best: np.ndarray) -> Iterate | None:
+    """The optimum that is reached from z. None if a rough search finds nothing there to rival the optimum at `best`.
+
+    From a poor start the steps are long, and lead to points that can take the accurate solver minutes.
+    """
+    if (start := objective.copy(rough=True)(z)) is None:
+        return None
+    rough = RoughSearch(objective, z, seed=0)
+    rough.optima = known = [Iterate.at(point) for point in [objective.copy()(best)] if point]
+    rough.run(1, None)
+    found = next((one.point for one in rough.optima if not any(one is other for other in known)), start)
+    if any(found.value < one.point.value - MARGIN for one in known):
+        return None
+    # A gain within the rough solver's error may be a loss.
+    return _refine(objective, found.z if found.value > start.value + SAME_ROUGH_VALUE else z)
+
+
 def _optimum_from(objective: Objective, z: np.ndarray) -> Iterate | None:
     """The local optimum that is reached from z, or None if the model fails there."""
     own = objective.copy()

@@ -9,6 +9,6 @@ cores      how many cores may be used, and the limit on the threads of linear al
 
 from genelang.parallel.cores import cores, use_cores
 from genelang.parallel.maps import as_finished, parallel_map
-from genelang.parallel.pool import cores_for, worker_pool
+from genelang.parallel.pool import cores_for, interleaved, worker_pool
 
-__all__ = ["as_finished", "cores", "cores_for", "parallel_map", "use_cores", "worker_pool"]
+__all__ = ["as_finished", "cores", "cores_for", "interleaved", "parallel_map", "use_cores", "worker_pool"]

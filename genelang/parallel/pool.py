@@ -10,13 +10,14 @@ import io
 import multiprocessing
 import os
 import pickle
+import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, nullcontext, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from itertools import islice
-from operator import length_hint
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -32,9 +33,14 @@ Result = TypeVar("Result")
 
 # The seconds of work on one core from which two workers gain more than it costs to start them.
 _WORTH_FORKING, _WORTH_SPAWNING = 0.5, 4.0
-_KEPT_SHARED = 4  # shared objects that a worker keeps unpickled; a run has one or two
+# While results come at shorter intervals than this, each worker has a further task queued, so that it never waits for
+# this process. Longer tasks would gain nothing, and would hold up the map that follows one that is closed early.
+_SHORT_SECONDS = 0.1
+_INTERLEAVED = 4  # calls of `interleaved` that run at a time; the tasks of one fill the pauses of the others
+_KEPT = 2 * _INTERLEAVED  # functions, and shared objects, that a worker keeps unpickled
 
 _current: ContextVar[_Pool | None] = ContextVar("pool", default=None)
+_shared: ContextVar[tuple[object, ...]] = ContextVar("shared", default=())
 # Spawned workers that no pool is using, so that the fits of a notebook pay for their start only once.
 _spare: SimpleQueue[Workers] = SimpleQueue()
 
@@ -58,13 +64,12 @@ def worker_pool(*shared: object) -> Iterator[None]:
     """
     outer = _current.get()
     with nullcontext(outer) if outer else closing(_Pool()) as pool, single_threaded_libraries:
-        token, before = _current.set(pool), pool.shared
-        pool.shared = before | {id(each): each for each in shared}
+        pool_token, shared_token = _current.set(pool), _shared.set((*_shared.get(), *shared))
         try:
             yield
         finally:
-            pool.shared = before
-            _current.reset(token)
+            _shared.reset(shared_token)
+            _current.reset(pool_token)
 
 
 def cores_for(seconds: float) -> int:
@@ -80,71 +85,114 @@ def on_local_cores(
     """Each item's index and result, as they finish. With one core or one item, this process does the work itself."""
     count, outer = min(cores(), len(items)), _current.get()
     with single_threaded_libraries:
-        if count <= 1 or multiprocessing.current_process().daemon:  # which may have no children
+        if not _is_parallel(count):
             yield from enumerate(map(function, items))
             return
         with nullcontext(outer) if outer else closing(_Pool()) as pool:
             yield from pool.map(function, items, count)
 
 
+def interleaved(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
+    """`map(function, items)`, for a function whose work lies in maps of its own.
+
+    The calls run in threads of this process, and their maps share the workers. So no worker is idle while one call
+    waits for the last task of a map, or works between two maps.
+    """
+    if not _is_parallel(min(cores(), len(items))):
+        yield from map(function, items)
+        return
+    with closing(_Pool()) as pool, ThreadPoolExecutor(_INTERLEAVED) as threads:
+        pool.at_least(cores())  # before the threads start, which would rule out a fork
+
+        def call(item: Item) -> Result:
+            _current.set(pool)
+            return function(item)
+
+        calls = [threads.submit(copy_context().run, call, item) for item in items]
+        try:
+            for each in calls:
+                yield each.result()
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            pool.close()  # which ends the calls that are still running, at their next map
+
+
+def _is_parallel(count: int) -> bool:
+    """Whether workers can share so many tasks. A daemon may have no children."""
+    return count > 1 and not multiprocessing.current_process().daemon
+
+
 class _Pool:
-    """Workers that start when they are first needed, with the objects that are shared, by their `id`."""
+    """Workers that start when they are first needed. Several threads may each run a map on them."""
 
     def __init__(self) -> None:
-        self.shared: dict[int, object] = {}
         self.workers: Workers | None = None
-        self._running: set[Future[Any]] = set()  # also the tasks of a map that was closed early
+        self._unclaimed: set[Future[Any]] = set()  # tasks whose results no map has taken, as when it was closed early
+        self._lock, self._is_closed = threading.Lock(), False
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], count: int) -> Iterator[tuple[int, Any]]:
-        """As `on_local_cores`. Only `count` tasks are out at a time, so a map that is closed leaves none queued."""
-        workers = self._at_least(count)
+        """As `on_local_cores`, on at least `count` workers."""
+        workers = self.at_least(count)
         # A shared object is referred to by its `id` if the workers have inherited it, and else by its own pickle.
         references = {
-            key: key if key in workers.inherited else cloudpickle.dumps(each) for key, each in self.shared.items()
+            id(each): id(each) if id(each) in workers.inherited else cloudpickle.dumps(each) for each in _shared.get()
         }
         pickled_function, waiting = _pickled(function, references), iter(range(len(items)))
-        indices: dict[Future[Any], int] = {}  # of this map's tasks that have not been yielded
+        running: dict[Future[Any], int] = {}  # the index of each task that is out
 
-        def top_up() -> None:
-            for index in islice(waiting, max(0, count - len(self._running))):
-                future = workers.submit(_call, pickled_function, _pickled(items[index], references))
-                self._running.add(future)
-                indices[future] = index
+        def top_up(most: int) -> None:
+            for index in islice(waiting, max(0, most - len(running))):
+                pickled_item = _pickled(items[index], references)
+                with self._lock:
+                    if self.workers is not workers:
+                        raise CancelledError if self._is_closed else BrokenExecutor
+                    future = workers.submit(_call, pickled_function, pickled_item)
+                    self._unclaimed.add(future)
+                running[future] = index
 
         try:
-            top_up()
-            while indices or length_hint(waiting):
-                self._running = wait(self._running, return_when=FIRST_COMPLETED).not_done
-                top_up()
-                for future in indices.keys() - self._running:
-                    yield indices.pop(future), future.result()
+            top_up(count)
+            while running:
+                began = time.perf_counter()
+                done = {future: running.pop(future) for future in wait(running, return_when=FIRST_COMPLETED).done}
+                top_up(2 * count if time.perf_counter() - began < _SHORT_SECONDS else count)
+                with self._lock:
+                    self._unclaimed -= done.keys()
+                for future, index in done.items():
+                    yield index, future.result()
         except BrokenExecutor:
-            self._stop()
+            with self._lock:
+                self._stop()
             help = "if memory ran out, set GENELANG_CORES to fewer cores"
             raise AccuracyError(Diagnostic("a worker process was killed", help=help)) from None
 
+    def at_least(self, count: int) -> Workers:
+        """The workers, started anew if too few or too many. Spawning is slow, so it is done for all cores at once."""
+        with self._lock:
+            if self._is_closed:
+                raise CancelledError
+            if self.workers is None:
+                with suppress(Empty):
+                    self.workers = _spare.get_nowait()
+            if self.workers is None or not count <= self.workers.count <= cores():
+                self._stop()
+                forked = processes.can_fork()
+                self.workers = Workers(count if forked else cores(), forked, {id(one): one for one in _shared.get()})
+            return self.workers
+
     def close(self) -> None:
         """Stops the workers, unless they are spawned and idle: those are kept for the next pool."""
-        if self.workers and not self.workers.forked and all(future.done() for future in self._running):
-            _spare.put(self.workers)
-            self.workers = None
-        self._stop()
+        with self._lock:
+            self._is_closed = True
+            if self.workers and not self.workers.forked and all(future.done() for future in self._unclaimed):
+                _spare.put(self.workers)
+                self.workers = None
+            self._stop()
 
     def _stop(self) -> None:
-        workers, self.workers, self._running = self.workers, None, set()
+        workers, self.workers, self._unclaimed = self.workers, None, set()
         if workers:
             workers.stop()
-
-    def _at_least(self, count: int) -> Workers:
-        """The workers, started anew if they are too few. Spawning is slow, so it is done for all cores at once."""
-        if self.workers is None:
-            with suppress(Empty):
-                self.workers = _spare.get_nowait()
-        if self.workers is None or self.workers.count < count:
-            self._stop()
-            forked = processes.can_fork()
-            self.workers = Workers(count if forked else cores(), forked, self.shared)
-        return self.workers
 
 
 def _pickled(value: object, references: Mapping[int, int | bytes]) -> bytes:
@@ -172,10 +220,10 @@ class _Unpickler(pickle.Unpickler):
         return processes.inherited[reference] if isinstance(reference, int) else _shared_object(reference)
 
 
-_shared_object = lru_cache(_KEPT_SHARED)(pickle.loads)
+_shared_object = lru_cache(_KEPT)(pickle.loads)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(_KEPT)
 def _function_of(pickled: bytes) -> Any:
     return _Unpickler(io.BytesIO(pickled)).load()
 

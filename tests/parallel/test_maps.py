@@ -155,6 +155,23 @@ def test_a_map_that_is_closed_early_leaves_the_next_its_own_results(spawned):
         assert parallel_map(abs, range(-5, 0)) == [5, 4, 3, 2, 1]
 
 
+@each_start
+def test_interleaved_calls_share_the_workers_and_end_with_the_first_error(script, start):
+    text = """
+        def call(n):
+            return [parallel_map(lambda k: (n * k, os.getpid()), range(3)) for _ in range(3)]
+
+        found = list(interleaved(call, range(6)))
+        print([[value for value, _ in rounds[-1]] for rounds in found] == [[0, n, 2 * n] for n in range(6)])
+        print(len({pid for rounds in found for one in rounds for _, pid in one} | {os.getpid()}) in (2, 3))
+        try:
+            list(interleaved(lambda n: parallel_map(time.sleep, [600 / n] * 2), range(6)))
+        except ZeroDivisionError:
+            print("ended")
+    """
+    assert output(script(start, text)) == ["True", "True", "ended"]
+
+
 def test_a_worker_starts_no_workers(spawned):
     assert parallel_map(lambda _: cores(), range(2)) == [1, 1]
 

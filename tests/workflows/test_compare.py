@@ -7,6 +7,8 @@ from scipy.stats import poisson, t
 
 from genelang.cli.app import dispatch
 from genelang.diagnostics import InputError
+from genelang.inference import multistart
+from genelang.inference.multistart import rival_optimum
 from genelang.inference.objective import Objective
 from genelang.model.checked import Settings
 from genelang.model.methods import METHODS
@@ -167,6 +169,17 @@ def test_a_richer_model_starts_where_it_is_the_simpler_one(squares):
 
     objective = Objective(squares("param k = 1\nparam fold = 9\nparam leak = 9\nparam twin = 90", residuals))
     assert objective.value(carried_starts(objective, {"k": 5.0})[0]) == pytest.approx(0, abs=1e-3)
+
+
+def test_a_carried_start_is_solved_accurately_only_if_it_may_rival_the_best(squares, monkeypatch):
+    def residuals(k):  # with optima near k = 1 and k = 100, of which the second is lower by about 20
+        return 10 * np.log(k) * np.log(k / 100), 1.4 * np.log(k)
+
+    objective = Objective(squares("param k = 1", residuals))
+    low, high = objective.scale.search(np.array([[1.0], [100.0]]))
+    assert rival_optimum(objective, low + 0.5, high).point.value == pytest.approx(0, abs=1e-6)
+    monkeypatch.setattr(multistart, "converge", None)
+    assert rival_optimum(objective, high + 0.5, low) is None
 
 
 def test_the_command_prints_a_table_or_json_and_draws(study, tmp_path, capsys):

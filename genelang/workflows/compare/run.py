@@ -9,8 +9,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from heapq import nlargest
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +23,7 @@ from genelang.checks.ranking import ranking_findings
 from genelang.data.parameter_space import ParameterSpace
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.checked import CheckedModel
-from genelang.parallel import cores, parallel_map, worker_pool
+from genelang.parallel import cores, interleaved, parallel_map, worker_pool
 from genelang.progress import Progress, silent
 from genelang.results.comparison import Comparison, RankedModel
 from genelang.results.findings import Finding
@@ -38,6 +41,7 @@ Result = TypeVar("Result")
 # alike the standard error tends to zero.
 _SLIGHT = 2.0
 _SEARCHES_PER_CORE = 4  # from so many, whole searches share the cores evenly enough
+_CARRIED_STARTS = 3  # that are optimised for one candidate, of those that the others suggest
 
 
 def compare(
@@ -109,15 +113,20 @@ class _Fits:
         self.ranked_on: list[list[CellScores | None]] = []  # for each candidate, by fold; or its fitted cells if none
 
     def search_on_all_cores(self, seed: int, starts: int | None) -> list[int]:
-        """Makes the searches that are best spread over all local cores, one after another, and returns the others.
+        """Makes the searches that are best spread over all local cores, and returns the others.
 
         That is all of them if they are few. Else it is the smallest, which loads the compiled code for the workers.
         """
         order = self.largest_first
         chosen = [] if self.scheduler else order if len(order) < _SEARCHES_PER_CORE * cores() else order[-1:]
-        for index in chosen:
-            self.progress("Fitting", len(self.optima), len(order))
-            self.optima[index] = tasks.fit_alone(self.candidates, seed, starts, index)
+        if chosen:
+            self.progress("Fitting", 0, len(order))
+            tasks.load_code(self.candidates[chosen[0]])
+        found = interleaved(partial(tasks.fit_alone, self.candidates, seed, starts), chosen)
+        with closing(found):
+            for index, optimum in zip(chosen, found, strict=True):
+                self.optima[index] = optimum
+                self.progress("Fitting", len(self.optima), len(order))
         return [index for index in order if index not in chosen]
 
     def search_side_by_side(self, indices: list[int], seed: int, starts: int | None) -> None:
@@ -127,22 +136,15 @@ class _Fits:
 
     def exchange_optima(self) -> None:
         """Starts each candidate from the optima of the others, for as long as that improves any."""
-        improved = set(self.largest_first)
+        improved = self.largest_first
         while improved:
-            known = {
-                i: known_values(self.candidates[i].model, self.spaces[i].named(self.optima[i].x)) for i in improved
-            }
-            restarts = [
-                (index, self.optima[index], values)
-                for index in self.largest_first
-                if self.sizes[index] and (values := [known[i] for i in self._sources_of_starts(index) if i in improved])
-            ]
-            found = self._map("Seeding", partial(tasks.fit_from_others, self.candidates), restarts)
-            improved = set()
-            for (index, before, _), after in zip(restarts, found, strict=True):
-                self.optima[index] = after
-                if after.value > before.value + LOG_LIKELIHOOD_ERROR:
-                    improved.add(index)
+            before = dict(self.optima)
+            restarts = [(index, z, before[index].x) for index, z in self._carried_starts(improved)]
+            found = self._map("Seeding", partial(tasks.fit_from, self.candidates), restarts)
+            for (index, _, _), reached in zip(restarts, found, strict=True):
+                if reached:
+                    self.optima[index] = self.optima[index].or_better(*reached)
+            improved = [i for i in before if self.optima[i].value > before[i].value + LOG_LIKELIHOOD_ERROR]
 
     def score(self) -> tuple[list[RankedModel], list[Finding]]:
         """Each candidate's scores, with findings on any replicates that the cross-validation could not use."""
@@ -191,6 +193,21 @@ class _Fits:
         return by_replicate(
             [part.total for part in ours], [part.total for part in theirs], [sizes[name] for name in self.folds]
         )
+
+    def _carried_starts(self, sources: list[int]) -> list[tuple[int, np.ndarray]]:
+        """Pairs of a candidate and a start z: for each, the best few that the optima of the `sources` suggest."""
+        known = {i: known_values(self.candidates[i].model, self.spaces[i].named(self.optima[i].x)) for i in sources}
+        pairs = [
+            (index, known[source])
+            for index in self.largest_first
+            for source in self._sources_of_starts(index)
+            if self.sizes[index] and source in known
+        ]
+        found = self._map("Seeding", partial(tasks.starts_from, self.candidates), pairs)
+        starts: dict[int, list[tuple[np.ndarray, float]]] = {}
+        for (index, _), suggested in zip(pairs, found, strict=True):
+            starts.setdefault(index, []).extend(suggested)
+        return [(index, z) for index, own in starts.items() for z, _ in nlargest(_CARRIED_STARTS, own, itemgetter(1))]
 
     def _sources_of_starts(self, index: int) -> list[int]:
         """The candidates whose optima this one starts from.

@@ -10,9 +10,9 @@ import numpy as np
 
 from genelang.diagnostics import GenelangError
 from genelang.estimation.replicates import ReplicateScores, refit, replicate_likelihood
-from genelang.inference.multistart import SAME_VALUE, TIE, search
+from genelang.inference.multistart import SAME_VALUE, TIE, rival_optimum, search
 from genelang.inference.objective import Objective
-from genelang.inference.optimiser import Iterate, converge
+from genelang.inference.optimiser import Iterate
 from genelang.inference.region import plateau_edge
 from genelang.likelihood.total import Likelihood
 from genelang.parallel import use_cores, worker_pool
@@ -20,8 +20,6 @@ from genelang.workflows.compare.candidates import Candidate, with_label
 from genelang.workflows.compare.nesting import carried_starts
 from genelang.workflows.compare.pairing import CellScores
 from genelang.workflows.fit.estimate import verified
-
-_CARRIED_STARTS = 3  # that are optimised, of those that other models suggest
 
 
 class Optimum(NamedTuple):
@@ -32,6 +30,12 @@ class Optimum(NamedTuple):
     reached: int  # how many starts led there
     starts: int  # of its own search
 
+    def or_better(self, x: np.ndarray, value: float) -> Optimum:
+        """The best that is known once a further start has led to this value at x."""
+        gain = value - self.value
+        counted = self._replace(reached=1 if gain > SAME_VALUE else self.reached + (gain > -SAME_VALUE))
+        return counted._replace(x=x, value=value) if gain > TIE else counted
+
 
 class Scores(NamedTuple):
     """How well one candidate does at its optimum."""
@@ -40,6 +44,12 @@ class Scores(NamedTuple):
     predicted: float | None  # the log-likelihood of the rows under `predict where`
     indispensable: list[str]  # replicates that cannot be left out
     cells: CellScores
+
+
+def load_code(candidate: Candidate) -> None:
+    """Solves a candidate once, so that workers that are forked later need not load the solver."""
+    with _objective_of(candidate) as objective:
+        objective.copy(rough=True)(objective.scale.start)
 
 
 def fit_alone(candidates: Sequence[Candidate], seed: int, starts: int | None, index: int) -> Optimum:
@@ -53,19 +63,24 @@ def fit_alone(candidates: Sequence[Candidate], seed: int, starts: int | None, in
         return Optimum(objective.scale.own(best.z), best.value, optima.reached, optima.starts)
 
 
-def fit_from_others(candidates: Sequence[Candidate], task: tuple[int, Optimum, list[Mapping[str, float]]]) -> Optimum:
-    """A candidate's optimum, or a better one that is reached from the values that other models have given by name."""
-    index, best, others = task
+def starts_from(
+    candidates: Sequence[Candidate], task: tuple[int, Mapping[str, float]]
+) -> list[tuple[np.ndarray, float]]:
+    """Starts z for a candidate, with their rough values, from the values that another model has given by name."""
+    index, known = task
     with _objective_of(candidates[index]) as objective:
-        starts = (z for known in others for z in carried_starts(objective.copy(rough=True), known))
-        points = sorted(filter(None, map(objective, starts)), key=lambda point: -point.value)
-        for point in points[:_CARRIED_STARTS]:
-            found = converge(objective, Iterate.at(point)).point
-            gain = found.value - best.value
-            best = best._replace(reached=1 if gain > SAME_VALUE else best.reached + (gain > -SAME_VALUE))
-            if gain > TIE:
-                best = best._replace(x=objective.scale.own(found.z), value=found.value)
-        return best
+        rough = objective.copy(rough=True)
+        return [(z, rough.value(z)) for z in carried_starts(rough, known)]
+
+
+def fit_from(
+    candidates: Sequence[Candidate], task: tuple[int, np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, float] | None:
+    """The estimates and the value that a candidate reaches from a start z, if they may rival its best estimates."""
+    index, z, best = task
+    with _objective_of(candidates[index]) as objective:
+        found = rival_optimum(objective, z, objective.scale.search(best))
+        return (objective.scale.own(found.point.z), found.point.value) if found else None
 
 
 def score(candidates: Sequence[Candidate], replicated: bool, task: tuple[int, np.ndarray]) -> Scores:
