@@ -10,6 +10,7 @@ nodes                 the solves at those few, each as accurate as its weight de
 part, group           one independent part of a network, and the cells of one condition
 integral              the sum over the nodes for those cells
 snapshots, predictive the term of a table of fixed cells, and its fitted distributions
+trace_kinds           the noises of traces, and the pieces between the steps of their likelihoods
 modes, trace_integral where each trace's noises lie, and the sum over the nodes around them
 traces                the term of a table of traces
 average, population   any result of one cell, and `solve`, for a population of such cells

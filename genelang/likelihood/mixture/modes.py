@@ -30,20 +30,19 @@ class Frames(NamedTuple):
         return self.centre[jobs, None] + y @ self.scale[jobs].transpose(0, 2, 1)
 
 
-def find_modes(log_posterior: Callable[[np.ndarray, np.ndarray], np.ndarray], start: Frames) -> Frames:
-    """By Newton's method, on differences that are one width long. `log_posterior` takes jobs and what `at` gives.
+def find_modes(
+    log_posterior: Callable[[np.ndarray, np.ndarray], np.ndarray], start: Frames, jobs: np.ndarray
+) -> Frames:
+    """Those of some jobs, by Newton's method on differences that are one width long.
 
-    The result need only be near, since the lattice that is laid over it judges its own error.
+    `log_posterior` takes jobs and what `at` gives. The result need only be near, since the lattice that is laid
+    over it judges its own error.
     """
     frames, count = Frames(start.centre.copy(), start.scale.copy()), start.centre.shape[1]
     unit, pairs = np.eye(count), list(combinations(range(count), 2))
     diagonals = [side * (unit[i] + unit[j]) for i, j in pairs for side in (1, -1)]
     y = np.array([np.zeros(count), *unit, *-unit, *diagonals])
-    jobs, best, best_centre = (
-        np.arange(len(start.centre) * bool(count)),
-        np.full(len(start.centre), -np.inf),
-        start.centre.copy(),
-    )
+    jobs, best, best_centre = jobs[: len(jobs) * bool(count)], np.full(len(start.centre), -np.inf), start.centre.copy()
     for _ in range(_MOST_STEPS):
         if not len(jobs):
             break

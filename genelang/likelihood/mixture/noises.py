@@ -85,10 +85,26 @@ def binomial_rule(noise: StaticNoise, arguments: Mapping[str, Any]) -> Rule:
     return Rule(k, np.where(k <= n, weights, 0.0))
 
 
-class NoiseAxis:
-    """One static noise of the cells that are observed at one time."""
+def mass_between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The probability that a normal score lies between two others."""
+    return np.where(high < 0, special.ndtr(high) - special.ndtr(low), special.ndtr(-low) - special.ndtr(-high))
 
-    def __init__(self, model: CheckedModel, noise: StaticNoise, switches: Switches, time: float) -> None:
+
+def scores_between(low: np.ndarray, high: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """From normal scores within the piece between two, those on the whole line."""
+    # Each half is taken from its own tail, to keep its digits.
+    mass = mass_between(low, high)
+    level, complement = (
+        special.ndtr(low) + mass * special.ndtr(scores),
+        special.ndtr(-high) + mass * special.ndtr(-scores),
+    )
+    return np.where(level < 0.5, special.ndtri(level), -special.ndtri(complement))
+
+
+class NoiseAxis:
+    """One static noise of the cells that are observed at one time, or at one [context, 1] each."""
+
+    def __init__(self, model: CheckedModel, noise: StaticNoise, switches: Switches, time: float | np.ndarray) -> None:
         self.model, self.noise, self.switches, self._time = model, noise, switches, time
         # All that its nodes and weights depend on.
         self.reads = model.reads(*noise.distribution.arguments.values()) | names(*switches.splitting) - {noise.name}
@@ -101,21 +117,21 @@ class NoiseAxis:
         scores = lattice.scores[None]
         weights = lattice.step / np.sqrt(2 * np.pi) * np.exp(-(scores**2) / 2)
         if zeros:
-            moved = [z.score - z.reciprocal * np.nan_to_num(self._switch(z.switch, scope, z.score)) for z in zeros]
+            moved = [self.moved(scope, zero) for zero in zeros]
             ends = np.sort(np.concatenate(np.broadcast_arrays(-np.inf, *moved, np.inf), axis=1))[:, :, None]
-            below, above = special.ndtr(ends), special.ndtr(-ends)
-            mass = np.where(ends[:, 1:] < 0, below[:, 1:] - below[:, :-1], above[:, :-1] - above[:, 1:])
-            # Within a piece the quantile runs as Φ(score). Each half is taken from its own tail, to keep its digits.
-            level, complement = below[:, :-1] + mass * special.ndtr(scores), above[:, 1:] + mass * special.ndtr(-scores)
-            scores = np.where(level < 0.5, special.ndtri(level), -special.ndtri(complement)).reshape(len(ends), -1)
-            weights = (mass * weights).reshape(len(ends), -1)
+            scores = scores_between(ends[:, :-1], ends[:, 1:], scores).reshape(len(ends), -1)
+            weights = (mass_between(ends[:, :-1], ends[:, 1:]) * weights).reshape(len(ends), -1)
         return Rule(np.atleast_2d(at_score(self.noise.distribution.family, arguments, scores)), weights)
+
+    def moved(self, scope: Scope, zero: Zero) -> np.ndarray:
+        """The score in this scope of a zero that was found in a nearby one."""
+        return zero.score - zero.reciprocal * np.nan_to_num(self.switch(zero.switch, scope, zero.score))
 
     def zeros(self, scope: Scope) -> list[Zero]:
         """Those of all its splitting switches."""
         found = []
         for switch in self.switches.splitting:
-            positive = self._switch(switch, scope, _SEARCHED[None]) > 0
+            positive = self.switch(switch, scope, _SEARCHED[None]) > 0
             changes = (positive[:, 1:] != positive[:, :-1]).cumsum(axis=1)
             for count in range(1, changes.max() + 1):
                 first = (changes >= count).argmax(axis=1)[:, None]
@@ -127,15 +143,16 @@ class NoiseAxis:
     def _zero(self, switch: Expr, scope: Scope, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for _ in range(_ZOOMS):
             scores = low + (high - low) * np.linspace(0, 1, _ZOOM_POINTS)
-            positive = self._switch(switch, scope, scores) > 0
+            positive = self.switch(switch, scope, scores) > 0
             first = (positive[:, 1:] != positive[:, :-1]).argmax(axis=1)[:, None]
             low, high = np.take_along_axis(scores, first, 1), np.take_along_axis(scores, first + 1, 1)
-        here, before, after = (self._switch(switch, scope, low + shift) for shift in (0, -_DIFFERENCE, _DIFFERENCE))
+        here, before, after = (self.switch(switch, scope, low + shift) for shift in (0, -_DIFFERENCE, _DIFFERENCE))
         with np.errstate(all="ignore"):
             slope = np.where(after == before, np.nan, (after - before) / (2 * _DIFFERENCE))
             return (low - here / slope).clip(low, high), slope
 
-    def _switch(self, switch: Expr, scope: Scope, scores: np.ndarray) -> np.ndarray:
+    def switch(self, switch: Expr, scope: Scope, scores: np.ndarray) -> np.ndarray:
+        """The values of a switch where the noise has these scores."""
         values = at_score(self.noise.distribution.family, self.model.arguments(self.noise, scope), scores)
         return np.atleast_2d(evaluate(switch, {**scope, self.noise.name: values}, self._time) + 0 * scores)
 

@@ -23,7 +23,7 @@ class Switches(NamedTuple):
 
     splitting: tuple[Expr, ...]  # at whose zeros the integral is split, at the time of observation
     smooth: bool  # whether it has no switch at all
-    steps: bool  # whether the likelihood jumps at one of them, and not only its slope
+    steps: tuple[Expr, ...]  # at which the likelihood jumps, and not only its slope
 
     @property
     def timed(self) -> bool:
@@ -40,10 +40,12 @@ def switches_of(network: Network, noise: str) -> Switches:
     found = [(expr, step) for expr, step in _all_switches(network) if noise in names(expr)]
     splitting = [expr for expr, step in found if step is not None and names(expr).isdisjoint(others)]
     if any(step and expr not in splitting for expr, step in found):
-        raise step_error(own, "that also reads a count, an input or another noise")
+        raise _step_error(own, "that also reads a count, an input or another noise")
     if any(noise in names(node) for node in walk(*_expressions(network)) if _is_staircase(node)):
-        raise step_error(own, "by mod")
-    return Switches(tuple(dict.fromkeys(splitting)), not found, any(step for _, step in found))
+        raise _step_error(own, "by mod")
+    return Switches(
+        tuple(dict.fromkeys(splitting)), not found, tuple(dict.fromkeys(expr for expr, step in found if step))
+    )
 
 
 @lru_cache(maxsize=128)
@@ -52,7 +54,7 @@ def read_by_switches(network: Network) -> set[str]:
     return names(*(expr for expr, _ in _all_switches(network)))
 
 
-def step_error(noise: StaticNoise, kind: str) -> InputError:
+def _step_error(noise: StaticNoise, kind: str) -> InputError:
     cause = f"the likelihood cannot be integrated over {noise.name}, which decides a sudden change {kind}"
     help = "make the change smooth, as with hill(...), or let a binomial noise say which cells are of which kind"
     return InputError(Diagnostic(cause, noise.span, help))

@@ -26,7 +26,7 @@ class TraceMixture:
 
     def __init__(self, network: Network, space: ParameterSpace, cells: Cells) -> None:
         self.cells, self._space, self._integrator = cells, space, TraceIntegrator(network, space, cells)
-        typical = self._integrator.typical
+        self._noises, typical = self._integrator.noises, self._integrator.typical
         self.network, self.smooth, self.gaussian = typical.network, typical.smooth, typical.gaussian
         self.unbiased = typical.unbiased
 
@@ -57,7 +57,7 @@ class TraceMixture:
         """All of a trace's are in its first row."""
         integral = self._integrator.integral(x, Accuracy.USUAL, LOG_LIKELIHOOD_ERROR / 2, plan)
         found = Contributions(np.zeros(len(self.cells)), np.zeros((len(self.cells), len(x))))
-        found.log_probability[self._integrator.first], found.scores[self._integrator.first] = (
+        found.log_probability[self._noises.first], found.scores[self._noises.first] = (
             integral.log_likelihood,
             self._integrator.gradients(x, integral),
         )
@@ -65,41 +65,37 @@ class TraceMixture:
 
     def _posterior(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The noises' values [trace, point, noise], and their posterior [trace, point]."""
-        found, scope = (
-            self._integrator.integral(x, Accuracy.USUAL, LOG_LIKELIHOOD_ERROR / 2, None),
-            self._integrator.scope(x),
-        )
-        kinds, weights = self._integrator.kinds(scope)
-        jobs = np.arange(weights.size).repeat(found.scores.shape[1])
-        values = self._integrator.values(
-            scope, kinds, jobs, found.scores.reshape(len(jobs), -1 if self._integrator.continuous else 0)
-        )
-        posterior = (found.posterior * weights[:, :, None]).reshape(len(weights), -1)
-        return values.reshape(*posterior.shape, len(self._integrator.noises)), posterior
+        found = self._integrator.integral(x, Accuracy.USUAL, LOG_LIKELIHOOD_ERROR / 2, None)
+        kinds = found.kinds
+        posterior = found.posterior * kinds.weights(kinds.scope)[:, :, None]
+        jobs, nodes = np.nonzero(posterior.reshape(kinds.possible.size, -1))
+        values = np.zeros((*found.scores.shape[:2], len(self._noises.names)))
+        values[jobs, nodes] = kinds.values(kinds.scope, jobs, found.scores[jobs, nodes])
+        posterior = posterior.reshape(len(posterior), -1)
+        return values.reshape(*posterior.shape, len(self._noises.names)), posterior
 
     def posteriors(self, x: np.ndarray) -> dict[str, NoisePosterior]:
         values, posterior = self._posterior(x)
-        found = {name: NoisePosterior.of(values[:, :, k], posterior) for k, name in enumerate(self._integrator.noises)}
+        found = {name: NoisePosterior.of(values[:, :, k], posterior) for k, name in enumerate(self._noises.names)}
         return {
-            name: NoisePosterior(mean[self._integrator.trace], sd[self._integrator.trace])
-            for name, (mean, sd) in found.items()
+            name: NoisePosterior(mean[self._noises.trace], sd[self._noises.trace]) for name, (mean, sd) in found.items()
         }
 
     def _draws(self, x: np.ndarray, count: int) -> Iterator[list[tuple[TraceTerm, np.ndarray, np.ndarray]]]:
         """For each draw of all cells' noises: each term, its vectors [trace number, entry], and the rows it serves."""
         (values, posterior), scope, traces = (
             self._posterior(x),
-            self._integrator.scope(x),
-            np.arange(len(self._integrator.first)),
+            self._noises.scope(x),
+            np.arange(len(self._noises.first)),
         )
-        offsets = np.random.default_rng(0).random(len(traces))
+        offsets, cumulative = np.random.default_rng(0).random(len(traces)), posterior.cumsum(axis=1)
         for k in range(count):
-            points = (posterior.cumsum(axis=1) < ((k + offsets) / count)[:, None]).sum(axis=1)
-            drawn = values[traces, np.minimum(points, posterior.shape[1] - 1)]
-            vectors = np.zeros((self._integrator.numbers[-1] + 1, len(x) + len(self._integrator.noises)))
-            vectors[self._integrator.numbers] = np.column_stack([np.tile(x, (len(traces), 1)), drawn])
+            points = (cumulative < ((k + offsets) / count)[:, None] * cumulative[:, -1:]).sum(axis=1)
+            drawn = values[traces, points]
+            vectors = np.zeros((self._noises.numbers[-1] + 1, len(x) + len(self._noises.names)))
+            vectors[self._noises.numbers] = np.column_stack([np.tile(x, (len(traces), 1)), drawn])
             yield [
-                (term, vectors, np.isin(self._integrator.trace, own))
+                (term, vectors, np.isin(self._noises.trace, own))
                 for term, own in self._integrator.by_copies(scope, traces, drawn)
             ]
 
@@ -120,4 +116,4 @@ class TraceMixture:
     def doubts(self, x: np.ndarray, seed: int) -> list[Doubt]:
         """Those of a typical cell."""
         typical = self._space.model.values(None, self._space.named(x))
-        return self._integrator.typical.doubts(np.append(x, [typical[name] for name in self._integrator.noises]), seed)
+        return self._integrator.typical.doubts(np.append(x, [typical[name] for name in self._noises.names]), seed)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from genelang.diagnostics import InputError
 from genelang.likelihood.mixture.population import solve
 from genelang.model.load import parse_model
 
@@ -64,10 +63,43 @@ def test_kinds_of_trace_with_their_own_copies(chosen):
     assert_matches(likelihood, lambda k, p: special.logsumexp(log_density(light, [k, 2 * k]), 1, [1 - p, p]).sum())
 
 
-def test_a_step_in_a_trace_is_refused(chosen):
-    text = BIRTHS.format("noise z ~ normal(mean = 0, sd = 1)", "if z > 0 then k else 9") + LIGHT
-    with pytest.raises(InputError, match="z, which decides a sudden change in a trace"):
-        chosen.likelihood(text, **traces([200])[1])
+def test_a_threshold_on_a_noise_in_traces(chosen):
+    light, columns = traces([200, 210, 150, 160, 175])
+    declared = "param c = 0.3 in [-5, 5]\nnoise z ~ normal(mean = 0, sd = 1)"
+    likelihood = chosen.likelihood(BIRTHS.format(declared, "if z > c then k else 150") + LIGHT, **columns)
+    weights = lambda c: [special.ndtr(-c), special.ndtr(c)]  # noqa: E731
+    assert_matches(likelihood, lambda k, c: special.logsumexp(log_density(light, [k, 150]), 1, weights(c)).sum())
+
+
+def test_each_trace_is_bleached_at_its_own_time(chosen):
+    def moments(k, onset):
+        """[onset, …] of the light. The molecules that come after the bleach know nothing of those before it."""
+        since = TIMES - np.asarray(onset)[:, None]
+        mean = 2 * k * np.where(since < 0, 1.0, -np.expm1(-0.5 * since.clip(0)))
+        earlier = np.minimum.outer(np.arange(12), np.arange(12))
+        lags = np.exp(-0.5 * np.abs(TIMES - TIMES[:, None])) * ((since < 0)[:, None] == (since < 0)[:, :, None])
+        return mean, mean[:, earlier] * lags + 25 * np.eye(12)
+
+    random, onsets = np.random.default_rng(1), [2.3, 4.98, 6.01, 9.5, 14.0]
+    light = np.array([random.multivariate_normal(*own) for own in zip(*moments(20, onsets), strict=True)])
+    declared = "param m = 6\nparam s = 0.4\nnoise onset ~ lognormal(median = m, sigma = s)\nat onset: P = 0"
+    text = BIRTHS.replace("200", "20").format(declared, "k") + LIGHT
+    likelihood = chosen.likelihood(text, **traces([20] * 5)[1] | {"light": light.ravel()})
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    times, weights = np.append((np.arange(11)[:, None] + (nodes + 1) / 2), 12), np.tile(weights / 2, 11)
+
+    def joint(k, m, s):
+        mean, covariance = moments(k, times)
+        gaps, law = light[:, None] - mean, stats.lognorm(s, scale=m)
+        squares = np.einsum("cqi,qij,cqj->cq", gaps, np.linalg.inv(covariance), gaps)
+        prior = np.append(weights * law.pdf(times[:-1]), law.sf(11))
+        return np.log(prior) - (squares + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+
+    assert_matches(likelihood, lambda *x: special.logsumexp(joint(*x), axis=1).sum())
+    times[-1] = stats.lognorm(0.4, scale=6).expect(lb=11, conditional=True)
+    (term,), mean = likelihood.terms, special.softmax(joint(20, 6, 0.4), axis=1) @ times
+    np.testing.assert_allclose(term.posteriors(likelihood.initial)["onset"].mean[::12], mean, rtol=1e-3)
+    assert 0.6 < term.predictions(likelihood.initial)["light"].innovation.std() < 1.4
 
 
 def solved(text, times, method=None):
