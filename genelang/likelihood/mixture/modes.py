@@ -32,8 +32,8 @@ class Frames(NamedTuple):
 
 def find_modes(
     log_posterior: Callable[[np.ndarray, np.ndarray], np.ndarray], start: Frames, jobs: np.ndarray
-) -> Frames:
-    """Those of some jobs, by Newton's method on differences that are one width long.
+) -> tuple[Frames, np.ndarray]:
+    """The frames of some jobs and the heights [job] of their modes, by Newton's method on differences of one width.
 
     `log_posterior` takes jobs and what `at` gives. The result need only be near, since the lattice that is laid
     over it judges its own error.
@@ -71,4 +71,4 @@ def find_modes(
         change = np.abs(np.log(np.linalg.svd(np.linalg.solve(frames.scale[own], scale), compute_uv=False))).max(axis=1)
         frames.scale[own] = scale
         jobs = np.setdiff1d(jobs, own[(np.linalg.norm(step, axis=1) < _CENTRED) & (change < _SCALED)])
-    return frames
+    return frames, best

@@ -26,7 +26,7 @@ Scope = Mapping[str, Any]
 
 MOST_CONTINUOUS = 3  # noises that are integrated together, each of which takes over ten times the nodes
 MOST_TRIALS = 1000  # of a binomial noise, each of whose values takes a solve
-_SEARCHED = np.linspace(-5.5, 5.5, 89)  # the scores between which zeros of switches are looked for
+_SEARCH_STEP, _SEARCH_REACH = 0.125, 5.5  # of the scores between which zeros of switches are looked for
 _ZOOMS, _ZOOM_POINTS = 5, 33  # which narrow a zero to 4e-9, before a last step along the secant
 _DIFFERENCE = 1e-5  # relative to a parameter: the step of a central difference, whose error is then about 1e-10
 _LEAST_SIZE = 1e-2  # of a parameter that may be negative or zero, for that step
@@ -127,15 +127,15 @@ class NoiseAxis:
         """The score in this scope of a zero that was found in a nearby one."""
         return zero.score - zero.reciprocal * np.nan_to_num(self.switch(zero.switch, scope, zero.score))
 
-    def zeros(self, scope: Scope) -> list[Zero]:
-        """Those of all its splitting switches."""
-        found = []
+    def zeros(self, scope: Scope, reach: float = _SEARCH_REACH) -> list[Zero]:
+        """Those of all its splitting switches, up to this score."""
+        found, searched = [], np.arange(-reach, reach + _SEARCH_STEP / 2, _SEARCH_STEP)
         for switch in self.switches.splitting:
-            positive = self.switch(switch, scope, _SEARCHED[None]) > 0
+            positive = self.switch(switch, scope, searched[None]) > 0
             changes = (positive[:, 1:] != positive[:, :-1]).cumsum(axis=1)
             for count in range(1, changes.max() + 1):
                 first = (changes >= count).argmax(axis=1)[:, None]
-                score, slope = self._zero(switch, scope, _SEARCHED[first], _SEARCHED[first + 1])
+                score, slope = self._zero(switch, scope, searched[first], searched[first + 1])
                 there = (changes[:, -1:] >= count) & np.isfinite(score)
                 found.append(Zero(switch, np.where(there, score, 0.0), np.where(there, 1 / slope, 0.0)))
         return found

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 from genelang.diagnostics import Diagnostic, InputError
@@ -85,6 +85,12 @@ def _all_switches(network: Network) -> Iterator[tuple[Expr, bool | None]]:
         elif isinstance(node, Apply) and node.op in ("abs", "mod", "signal"):
             yield (node.operands[0], False) if node.op == "abs" else (node, None)
     yield from ((difference(TIME, model.expand(event.time)), True) for event in model.interventions)
+    for one, other in combinations(model.interventions, 2):
+        # The order of two interventions matters where one sets what the other sets or reads.
+        if any(
+            a.assignments.keys() & {*b.assignments, *model.reads(*b.expressions)} for a, b in permutations((one, other))
+        ):
+            yield difference(model.expand(one.time), model.expand(other.time)), True
     yield difference(TIME, model.expand(model.start.time)), False
     for table in model.tables.values():
         yield from ((model.expand(time), None) for time, _ in table.knots)

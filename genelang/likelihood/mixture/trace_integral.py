@@ -34,7 +34,8 @@ from genelang.model.expression import names
 _LONGEST_STEP, _FIRST_STEP = 1.2, 1.0  # a posterior that is about normal needs no shorter one
 _MOST_ROUNDS, _MOST_PASSES = 12, 3e7  # of refinement, and of the filter over one trace in one of them
 _ROUGH_LATTICE = Lattice(1.5, -2, 2)
-_HOPELESS = 40.0  # how far the logarithm of a piece's peak must lie below the best, for it to get no lattice
+# How far the logarithm of a piece's peak must lie below the best, for it to be left out; and the same if rough.
+_HOPELESS = (23.0, 9.0)
 _NEGLIGIBLE = 1e-8  # the posterior below which a node adds nothing to a gradient
 
 
@@ -106,10 +107,12 @@ class TraceIntegrator:
         planned = _Plan(Frames.prior(weights.size, count), (Lattice.covering(_FIRST_STEP),) * count)
         if isinstance(plan, _Plan):
             planned = plan if len(plan.frames.centre) == weights.size else plan._replace(frames=planned.frames)
-        jobs = np.flatnonzero(kinds.possible)
-        frames = find_modes(log_posterior, planned.frames, jobs)
+        jobs, frames = np.flatnonzero(kinds.possible), planned.frames
+        if self.noises.cut and rough:
+            jobs = _hopeful(jobs, log_posterior(jobs, frames.centre[jobs, None])[:, 0], weights, _HOPELESS[rough])
+        frames, peaks = find_modes(log_posterior, frames, jobs)
         if self.noises.cut:
-            jobs = _hopeful(jobs, log_posterior(jobs, frames.centre[jobs, None])[:, 0], weights)
+            jobs = _hopeful(jobs, peaks[jobs], weights, _HOPELESS[rough])
         lattices = [_ROUGH_LATTICE] * count if rough else list(planned.lattices)
         for _ in range(_MOST_ROUNDS):
             shape = [lattice.size for lattice in lattices]
@@ -181,9 +184,9 @@ class TraceIntegrator:
         return gradients
 
 
-def _hopeful(jobs: np.ndarray, peaks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _hopeful(jobs: np.ndarray, peaks: np.ndarray, weights: np.ndarray, margin: float) -> np.ndarray:
     """Those of the jobs that may add to their trace's probability, by the logarithms of their peaks."""
     logs, traces = peaks + np.log(weights.ravel()[jobs] + (weights.ravel()[jobs] == 0)), jobs // weights.shape[1]
     best = np.full(len(weights), -np.inf)
     np.maximum.at(best, traces, np.where(weights.ravel()[jobs] > 0, logs, -np.inf))
-    return jobs[logs >= best[traces] - _HOPELESS]
+    return jobs[logs >= best[traces] - margin]

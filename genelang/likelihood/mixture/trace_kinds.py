@@ -29,6 +29,8 @@ from genelang.likelihood.mixture.switches import switches_of
 from genelang.model.expression import names
 from genelang.model.static_noise import at_score
 
+_REACH = 20.0  # the score up to which a noise is cut, since one trace can pin it far out in a tail
+
 
 class TraceNoises:
     """`numbers` are the traces' own, and `first` their first rows. `reads` are the names that a `scope` has."""
@@ -79,7 +81,7 @@ class Kinds:
 
     def __init__(self, noises: TraceNoises, scope: Scope) -> None:
         self._noises, self.scope = noises, scope
-        self._zeros = [axis.zeros(_by_frame(scope, rows)) for axis, rows in noises.cut]
+        self._zeros = [axis.zeros(_by_frame(scope, rows), _REACH) for axis, rows in noises.cut]
         factors = self._factors(scope)
         self._table = np.array(list(product(*(range(own.shape[1]) for own in factors))), np.intp)  # [kind, factor]
         self.count = len(self._table)

@@ -179,6 +179,23 @@ def test_an_intervention_at_a_random_time(chosen):
     assert_matches(chosen.likelihood(text, R=counts, time=times), by_row)
 
 
+def test_the_order_of_a_random_and_a_fixed_intervention(chosen):
+    counts, text = (
+        np.array([9, 14, 22, 30, 35]),
+        POISSON.format(LOGNORMAL, "k") + "at z: R = 0\nat 1.2: R ~ poisson(mean = 50)",
+    )
+
+    def by_row(k, s):
+        def later(u, n):
+            return stats.poisson.pmf(n, -k * np.expm1(np.exp(s * u) - 2)) * stats.norm.pdf(u)
+
+        low, high = np.log([1.2, 2]) / s
+        unseen = stats.poisson.pmf(counts, k + (50 - k) * np.exp(-0.8)) * (special.ndtr(low) + special.ndtr(-high))
+        return np.log(unseen + [integrate.quad(later, low, high, (n,), epsabs=1e-14)[0] for n in counts])
+
+    assert_matches(chosen.likelihood(text, R=counts, time=np.full(5, 2.0)), by_row)
+
+
 def test_two_genes_share_a_noise_and_only_some_cells_are_recorded(exact):
     first, second = np.array([3, 9, 30, 12, 5]), np.array([0, 7, np.nan, 4, 2])
     text = POISSON.format(LOGNORMAL, "0.25 * k * z") + "species Q\n0 -> Q @ 3 * z\nQ -> 0 @ 1\n"
