@@ -18,7 +18,7 @@ from numba import types
 from genelang.jit.functions import chain, power, scale
 
 vector = types.CPointer(types.float64)
-SIGNATURES = dict.fromkeys({names}, types.void(types.float64, vector, vector, vector))
+SIGNATURES = dict.fromkeys({names}, types.void(types.float64{vectors}))
 """
 # How to write each function of `algebra`, by the name of its class.
 _TEMPLATES = {
@@ -70,11 +70,17 @@ def expression_source(functions: Mapping[str, Sequence[sympy.Expr]]) -> str:
 
     Parts that occur more than once are computed once, as v0, v1, …
     """
-    printer = _Printer()
-    parts = [_HEADER.format(names=list(functions))]
+    return assignment_source(
+        {name: {f"out[{i}]": expr for i, expr in enumerate(exprs)} for name, exprs in functions.items()}, ["out"]
+    )
+
+
+def assignment_source(functions: Mapping[str, Mapping[str, sympy.Expr]], results: Sequence[str]) -> str:
+    """The same for functions that take these pointers for `results`, and write each expression to a place in one."""
+    printer, pointers = _Printer(), ["x", "p", *results]
+    parts = [_HEADER.format(names=list(functions), vectors=", vector" * len(pointers))]
     for name, exprs in functions.items():
-        shared, outputs = sympy.cse([sympy.S(expr) for expr in exprs], sympy.numbered_symbols("v"), order="none")
-        lines = [f"{variable} = {printer.doprint(value)}" for variable, value in shared]
-        lines += [f"out[{i}] = {printer.doprint(value)}" for i, value in enumerate(outputs)]
-        parts.append("\n    ".join([f"def {name}(t, x, p, out):", *(lines or ["pass"])]) + "\n")
+        shared, outputs = sympy.cse(list(map(sympy.S, exprs.values())), sympy.numbered_symbols("v"), order="none")
+        lines = [f"{place} = {printer.doprint(value)}" for place, value in [*shared, *zip(exprs, outputs, strict=True)]]
+        parts.append("\n    ".join([f"def {name}(t, {', '.join(pointers)}):", *(lines or ["pass"])]) + "\n")
     return "\n\n".join(parts)

@@ -47,6 +47,13 @@ class Events(NamedTuple):
     numbers: list[int]  # of the program's function for each
 
 
+class _Stretches(NamedTuple):
+    """The first arguments of `integrate_path`, and into how many smooth stretches they cut the time."""
+
+    arguments: tuple[np.ndarray, ...]
+    count: int
+
+
 class Path:
     """The moments at each time[k], and the transition to it from previous[k] unless that is NaN.
 
@@ -94,18 +101,13 @@ class Path:
         if program.stationary:
             stationary_transitions(work.address, self._gaps, work.transitions)
             return
-        times = self._times.copy()
-        times[0] = start
-        line = self._timeline(slots, start)
-        stretches = len(self._pairs) + len(line.edges) + len(line.stops)
+        stretches = self._stretches(slots, events) if self._timeline_is_fitted else self._fixed_stretches
         work.control[TOLERANCE] = control.tolerance
-        work.control[STEPS_LEFT] = control.steps + _STEPS_PER_STRETCH * stretches
-        shifts = events.shifts if program.fitted_event_times else np.zeros((len(events.times), work.components))
-        functions = np.array([work.functions[number] for number in events.numbers])
+        work.control[STEPS_LEFT] = control.steps + _STEPS_PER_STRETCH * stretches.count
+        shifts = events.shifts if program.fitted_event_times else work.no_shifts
         status = integrate_path(
-            work.address, times, self._pairs, line.edges[:-1], *line[1:], events.times, shifts, functions, work.moments,
-            work.transitions,
-        )  # fmt: skip
+            work.address, *stretches.arguments, shifts, work.addresses, work.moments, work.transitions
+        )
         if status != DONE:
             raise integration_error(work, self.values, status)
 
@@ -141,6 +143,18 @@ class Path:
         functions = work.functions[program.start.number], work.functions[program.steady_rhs.number]
         slots, conserved = self.schedule.at(self.schedule.slots, start), len(program.laws) - program.fixed_laws
         return slots, positions, *functions, start, just_before(start), program.linear, conserved, self._gaps
+
+    def _stretches(self, slots: np.ndarray, events: Events) -> _Stretches:
+        """The times and switches from the start to the last time."""
+        times = np.append(events.times[0], self._times[1:])
+        line = self._timeline(slots, times[0])
+        arguments = times, self._pairs, line.edges[:-1], *line[1:], events.times, np.array(events.numbers)
+        return _Stretches(arguments, len(self._pairs) + len(line.edges) + len(line.stops))
+
+    @cached_property
+    def _fixed_stretches(self) -> _Stretches:
+        """The same, where no parameter moves them."""
+        return self._stretches(self.schedule.slots, self._fixed_events)
 
     @cached_property
     def _fixed_timeline(self) -> Timeline:

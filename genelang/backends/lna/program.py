@@ -23,13 +23,14 @@ from genelang.ir.lowering import Lowering
 from genelang.ir.network import Network
 from genelang.jit.algebra import FLAT, Power, Select, T, symbol, to_sympy
 from genelang.jit.module import load
-from genelang.jit.source import expression_source
+from genelang.jit.source import assignment_source, expression_source
 from genelang.model.checked import Values
 from genelang.model.evaluate import evaluate
 from genelang.model.expression import Expr, Name, names
 from genelang.model.parts import Distribution
 
 _ABOVE_ZERO = 1e-30  # molecules: added to the base of a power, whose derivative by the exponent has its logarithm
+_RESULTS = ("out", "checks")  # the pointers to which a function writes its entries and its constraints
 
 
 class _Packed(NamedTuple):
@@ -54,7 +55,8 @@ class Function:
         # Of requirements with one constraint, the first is kept.
         found = {need.constraint(equations): need for need in reversed(list(needs))}
         self.constraints = {expr: need for expr, need in reversed(found.items()) if not expr.is_zero}
-        self.outputs = [*self.entries.values(), *self.constraints]
+        self.assignments = {f"out[{place}]": expr for place, expr in self.entries.items()}
+        self.assignments |= {f"checks[{k}]": expr for k, expr in enumerate(self.constraints)}
 
     @cached_property
     def partials(self) -> dict[tuple[int, int], sympy.Expr]:
@@ -78,7 +80,7 @@ class Function:
         parts: dict[str, int | np.ndarray] = dict.fromkeys(FUNCTION.fields, 0)
         parts |= {
             "number": self.number,
-            "values": load(expression_source({"values": self.outputs})).address("values"),
+            "values": load(assignment_source({"values": self.assignments}, _RESULTS)).address("values"),
             "entries": len(self.entries),
             "constraints": len(self.constraints),
             "places": np.array(list(self.entries), np.int32),
@@ -264,5 +266,6 @@ def source(network: Network) -> str:
     program = program_of(network)
     key = [f"# x[{i}]: {name}" for i, name in enumerate(program.names)]
     key += [f"# p[{j}]: {part.name}" for j, part in enumerate(program.model.parameters)]
-    key.append("# Later entries of p are constants and switches. The last outputs are checks, such as rates ≥ 0.")
-    return "\n".join([*key, expression_source({name: function.outputs for name, function in program.shown().items()})])
+    key.append("# Later entries of p are constants and switches. The checks, such as rates, must not be negative.")
+    shown = {name: function.assignments for name, function in program.shown().items()}
+    return "\n".join([*key, assignment_source(shown, _RESULTS)])

@@ -74,6 +74,8 @@ class Workspace:
         self.component_of = np.zeros(parameters, np.int32) if component_of is None else component_of.astype(np.int32)
         self._packed = [function.pack(derivatives) for function in program.functions]  # keeps their memory alive
         self.functions = [packed.struct.ctypes.data for packed in self._packed]  # the address of each, by its number
+        self.addresses = np.array(self.functions)
+        self.no_shifts = np.zeros((1 + len(program.model.interventions), components))  # of events that stay in place
         self.control, self.fault = np.zeros(CONTROL_ENTRIES), np.zeros(FAULT_STATE + program.n)
         self.p = np.zeros(max(program.lowering.size, program.observation_lowering.size))  # the slots
         self.parameters = self.p[:parameters]
@@ -98,7 +100,7 @@ class Workspace:
             "control": self.control,
             "fault": self.fault,
             "p": self.p,
-            "values": np.zeros(max(len(function.outputs) for function in program.functions)),
+            "checks": np.zeros(max(len(function.constraints) for function in program.functions)),
             "partials": np.zeros(max(len(function.partials) for function in program.functions) if derivatives else 0),
             "start_sd": np.zeros(program.n),
             "stages": aligned(STAGES, *self._shape),

@@ -208,10 +208,10 @@ class ElementSolver:
         later = slice(0 if first else np.searchsorted(events.times, times[0], "right") - 1, None)
         shifts = events.shifts[later, : work.components].copy()
         shifts[0] = to_components(ends[:, 0], work.components)
-        functions = np.array([work.functions[number] for number in events.numbers[later]])
+        numbers = np.array(events.numbers[later])
         status = integrate_path(
             work.address, times, _ONE_PAIR, line.edges[segments], slots, line.shifts[segments], line.stops,
-            events.times[later], shifts, functions, work.moments, work.transitions,
+            events.times[later], numbers, shifts, work.addresses, work.moments, work.transitions,
         )  # fmt: skip
         if status != DONE:
             raise integration_error(work, self.values, status)

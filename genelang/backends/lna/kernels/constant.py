@@ -12,9 +12,10 @@ import numpy as np
 
 from genelang.backends.lna.kernels.blocks import Memory, System, add_scaled, congruence, copy, matrix_slopes, multiply
 from genelang.backends.lna.kernels.functions import evaluate_block
-from genelang.backends.lna.kernels.layout import DONE, FAR, UNSTABLE, VIOLATED, open_system
+from genelang.backends.lna.kernels.layout import DONE, FAR, LANES, UNSTABLE, VIOLATED, open_system
 from genelang.jit.decorators import kernel, routine
 from genelang.jit.intrinsics import pointer
+from genelang.jit.lanes import eight, eights, larger, unpack
 
 _SHORT, _TERMS = 1 / 16, 10  # ‖A‖ h, and the terms that leave an error of 1e-16 there
 _MOST_DOUBLINGS = 200  # which spans rates that differ by a factor of 1e58
@@ -91,11 +92,12 @@ def propagate(s: System, y: Memory, span: float) -> bool:
         _double(s, y)
         if span == np.inf:
             # A drift that never ends comes with diffusion, so the first row needs no test.
-            moving = 0
-            for i in range(s.width, s.size):
-                largest[i] = max(largest[i], abs(y[i]))
-                moving += not abs(change[i]) <= _UNCHANGED * largest[i] < np.inf
-            if not moving:
+            moving = eight(0.0)  # NaN where an entry is not finite
+            for i in range(s.width // LANES, s.size // LANES):
+                size = larger(eights(largest)[i], abs(eights(y)[i]))
+                moving += larger(0.0, abs(eights(change)[i]) - _UNCHANGED * size) + 0.0 * size
+                eights(largest)[i] = size
+            if sum(unpack(moving)) == 0:
                 settled = True
                 break
     _add_identity(s, y)

@@ -1,4 +1,4 @@
-"""Calls a generated function, puts its results in their places, and applies the chain rule.
+"""Calls a generated function and applies the chain rule.
 
 A function is the address of a `layout.FUNCTION`. It reads the time, the mean and the slots `s.p`.
 """
@@ -18,33 +18,37 @@ from genelang.backends.lna.kernels.layout import (
     open_function,
     open_system,
 )
-from genelang.jit.decorators import kernel, routine
+from genelang.jit.decorators import inlined, kernel, routine
 from genelang.jit.intrinsics import call, pointer
 
 
 @routine
+def _chain_rule(s: System, address: int, t: float, x: Memory, component_of: Any, out: Memory, stride: int) -> None:
+    """Fills the components of `out` that are derivatives: see `evaluate`."""
+    function = open_function(address)
+    call(function.partials, t, x, s.p, s.partials)
+    for q in range(1, s.components):
+        for k in range(function.entries):
+            out[q * stride + function.places[k]] = 0.0
+    for k in range(function.partial_count):
+        place, source, partial = function.partial_places[k], function.sources[k], s.partials[k]
+        if source >= 0:
+            for q in range(1, s.components):
+                out[q * stride + place] += partial * x[q * s.size + source]
+        elif component_of[-1 - source]:
+            out[component_of[-1 - source] * stride + place] += partial
+
+
+@inlined
 def evaluate(s: System, address: int, t: float, x: Memory, component_of: Any, out: Memory, stride: int) -> None:
     """Evaluates a function, with its derivatives, at the mean in the block x.
 
     The components of `out` are `stride` apart, and `component_of` says which belongs to each parameter. Only the
     function's entries are written, so the rest of `out` must be zero.
     """
-    function, values = open_function(address), s.values
-    call(function.values, t, x, s.p, values)
-    for k in range(function.entries):
-        out[function.places[k]] = values[k]
+    call(open_function(address).values, t, x, s.p, out, s.checks)
     if s.components > 1:
-        call(function.partials, t, x, s.p, s.partials)
-        for q in range(1, s.components):
-            for k in range(function.entries):
-                out[q * stride + function.places[k]] = 0.0
-        for k in range(function.partial_count):
-            place, source, partial = function.partial_places[k], function.sources[k], s.partials[k]
-            if source >= 0:
-                for q in range(1, s.components):
-                    out[q * stride + place] += partial * x[q * s.size + source]
-            elif component_of[-1 - source]:
-                out[component_of[-1 - source] * stride + place] += partial
+        _chain_rule(s, address, t, x, component_of, out, stride)
 
 
 @routine
@@ -60,7 +64,7 @@ def violated(s: System, address: int, t: float, x: Memory) -> bool:
     """Whether a constraint failed in the function's last call. If so, it is recorded with this time and mean."""
     function = open_function(address)
     for k in range(function.constraints):
-        if not 0 <= s.values[function.entries + k] < np.inf:
+        if not 0 <= s.checks[k] < np.inf:
             s.fault[FAULT_FUNCTION], s.fault[FAULT_CONSTRAINT] = function.number, k
             record_fault(s, t, x)
             return True

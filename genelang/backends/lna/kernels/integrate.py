@@ -48,7 +48,7 @@ def _fails(s: System, t: float, y: Memory) -> bool:
     """Whether a constraint has failed in the last slope, and does so at this time and state too."""
     if not violated(s, s.rhs_function, t, y):
         return False
-    call(open_function(s.rhs_function).values, rate_time(s, t), y, s.p, s.values)
+    call(open_function(s.rhs_function).values, rate_time(s, t), y, s.p, s.scratch, s.checks)
     return violated(s, s.rhs_function, rate_time(s, t), y)
 
 
@@ -197,14 +197,14 @@ def _intervene(s: System, y: Memory, t: float, function: int, shifts: Memory) ->
 @kernel
 def integrate_path(
     system: int, times: np.ndarray, pairs: np.ndarray, edges: np.ndarray, slots: np.ndarray, shifts: np.ndarray,
-    stops: np.ndarray, event_times: np.ndarray, event_shifts: np.ndarray, event_functions: np.ndarray,
-    moments: np.ndarray, transitions: np.ndarray,
+    stops: np.ndarray, event_times: np.ndarray, event_numbers: np.ndarray, event_shifts: np.ndarray,
+    functions: np.ndarray, moments: np.ndarray, transitions: np.ndarray,
 ) -> int:  # fmt: skip
     """Fills transitions[k] with the map from times[pairs[k, 0]] to times[pairs[k, 1]], and gives a status.
 
     The first pairs are (0, 1), (1, 2), …, and with those it fills the `moments` at all times from the first.
     `edges` to `stops` are a `jit.schedule.Timeline` less its last edge. The events are the start and then the
-    interventions, in order, with the derivatives of their times [event, component] and the functions of their maps.
+    interventions, in order, with the number of each among the `functions`, and the derivatives of their times.
     """
     s = open_system(system)
     count, q, preloaded = s.extent, (1 + s.n) * s.width, pointer(s.stages, (STAGES - 1) * s.extent)
@@ -239,7 +239,8 @@ def integrate_path(
                 segment += 1
                 _cross_edge(s, y, t, slots, shifts, segment)
             elif event_time <= t:
-                if _intervene(s, y, t, event_functions[event], pointer(event_shifts, event * s.components)) != DONE:
+                function = functions[event_numbers[event]]
+                if _intervene(s, y, t, function, pointer(event_shifts, event * s.components)) != DONE:
                     return VIOLATED
                 event += 1
             elif peak <= t:

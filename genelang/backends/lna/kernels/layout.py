@@ -16,8 +16,8 @@ from genelang.jit.struct import FLOATS, INDICES, INTEGER, Struct, opener
 
 LANES = 8  # doubles in a SIMD vector
 
-# A generated function of (t, x, p). It writes its entries and then its constraints, each of which must be finite and
-# not negative.
+# A generated function of (t, x, p). It writes its entries to their places, and its constraints to `checks`. Each of
+# those must be finite and not negative.
 FUNCTION = Struct("LnaFunction", {
     "number": INTEGER,  # among the program's functions
     "values": INTEGER,  # the address of its code
@@ -46,7 +46,7 @@ SYSTEM = Struct("LnaSystem", {
     "kink_values": FLOATS,  # [before or after a step, component, kink, KINK_ENTRIES]
     "kink_shifts": FLOATS,  # [component]: the derivatives of the time of a crossing
     "control": FLOATS, "fault": FLOATS,  # see below
-    "p": FLOATS, "values": FLOATS, "partials": FLOATS,  # what generated code reads and writes
+    "p": FLOATS, "checks": FLOATS, "partials": FLOATS,  # what generated code reads and writes
     "start_sd": FLOATS,  # [variable]: the sd at the start of the transition that is being integrated
     # One block each:
     "coefficients": FLOATS,  # as last evaluated

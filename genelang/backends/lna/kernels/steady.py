@@ -50,8 +50,8 @@ def wait_for_steady_state(
     while status != DONE and status != VIOLATED and times[1] < _FOR_EVER:
         times[1] *= _LONGER_WAIT
         outcome = integrate_path(
-            mean_system, times, pairs, origin, slots, no_shifts, no_stops, origin, no_shifts, no_functions, means,
-            transition,
+            mean_system, times, pairs, origin, slots, no_shifts, no_stops, origin, no_functions, no_shifts,
+            no_functions, means, transition,
         )  # fmt: skip
         if outcome == VIOLATED:
             for i in range(FAULT_STATE + s.n):
