@@ -12,7 +12,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
 
 from genelang.backends.faults import as_count
 from genelang.backends.fsp.equation import MasterEquation
@@ -176,6 +175,8 @@ def _spread(rows: np.ndarray, tops: np.ndarray, axis: int) -> tuple[np.ndarray, 
 
 def _beyond(draw: _Draw, bound: int) -> np.ndarray:
     """The probability [kind] of a count above the bound."""
+    from scipy import special
+
     size, chance = draw.arguments.T
     if draw.family == "binomial":
         return np.where(size > bound, special.betainc(bound + 1, np.maximum(size - bound, 1), chance), 0.0)
@@ -186,6 +187,8 @@ def _drawn(
     draw: _Draw, bound: int, rows: np.ndarray, kind: np.ndarray, vectors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows and their vectors after one draw, whose arguments in each row are of this `kind`."""
+    from scipy import sparse
+
     tops = np.minimum(draw.arguments[:, 0] if draw.family == "binomial" else np.full(len(draw.arguments), bound), bound)
     rows, merged, reached = _spread(rows, tops.astype(np.int64)[kind], draw.axis)
     found, columns = (

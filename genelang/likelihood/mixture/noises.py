@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from genelang.data.cells import Cells
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError
@@ -74,6 +73,8 @@ def checked_arguments(model: CheckedModel, noise: StaticNoise, scope: Scope) -> 
 
 def binomial_rule(noise: StaticNoise, arguments: Mapping[str, Any]) -> Rule:
     """All the values that it can have in any context."""
+    from scipy import special
+
     n, p = np.round(np.atleast_2d(arguments["n"])), np.atleast_2d(arguments["p"])
     if n.max() > MOST_TRIALS:
         cause = f"a likelihood sums over all values of {noise.name}, so its n may be at most {MOST_TRIALS:,}"
@@ -111,6 +112,8 @@ class NoiseAxis:
 
     def rule(self, scope: Scope, lattice: Lattice, zeros: list[Zero]) -> Rule:
         """With the lattice once for each piece between the `zeros`, which may have been found in a nearby scope."""
+        from scipy import special
+
         arguments = checked_arguments(self.model, self.noise, scope)
         if self.noise.discrete:
             return binomial_rule(self.noise, arguments)
