@@ -73,14 +73,14 @@ class ContentCache(NullCache):
     def __init__(self, name: str, content: str) -> None:
         self.name, self.content = name, content
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def path(self, signature: Any, codegen: Any) -> Path:
         """The file for this signature, on this processor and these versions of Numba and Python."""
         key = (self.content, str(signature), codegen.magic_tuple(), numba.__version__, sys.version)
         return cache_folder() / f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.bin"
 
     def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
         """The stored code for a signature, or None if it must be compiled."""
-        if (payload := read_checked(self._path(sig, target_context.codegen()))) is None:
+        if (payload := read_checked(self.path(sig, target_context.codegen()))) is None:
             return None
         # Stored code needs only Numba's runtime. Its own cache also loads all of the compiler's registries here.
         rtsys.initialize(target_context)
@@ -90,4 +90,4 @@ class ContentCache(NullCache):
         """Stores the code that was compiled for a signature."""
         if cres.library.has_dynamic_globals:
             raise TypeError(f"{self.name} holds addresses of this process and cannot be cached")
-        write_checked(self._path(sig, cres.codegen), dumps(cres._reduce()))
+        write_checked(self.path(sig, cres.codegen), dumps(cres._reduce()))

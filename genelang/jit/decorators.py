@@ -17,22 +17,37 @@ from typing import Any
 
 import numba
 from numba import types
+from numba.core import sigutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
+from genelang.jit.ahead import compile_ahead, wait_for
 from genelang.jit.cache import ContentCache, module_fingerprint
 
 # Division by zero gives inf or NaN, which callers check. No flag lets the compiler assume that numbers are finite.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 _ROUTINE_OPTIONS = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, **OPTIONS}
+SLOW_KERNELS: dict[str, Any] = {}  # of the modules that are imported, by their full names
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It is cached on disk, and releases the GIL."""
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
-    compiled._cache = ContentCache(function.__name__, module_fingerprint(function.__module__))
+    compiled._cache = _KernelCache(function.__name__, module_fingerprint(function.__module__))
     return compiled
+
+
+def slow_kernel(*arguments: str) -> Callable[[Callable[..., Any]], Any]:
+    """A kernel that takes seconds to compile, and so is compiled `ahead`. That needs the types of its arguments."""
+
+    def declare(function: Callable[..., Any]) -> Any:
+        compiled = kernel(function)
+        compiled.declared = sigutils.normalize_signature(f"({', '.join(arguments)},)")[0]
+        SLOW_KERNELS[f"{function.__module__}.{function.__name__}"] = compiled
+        return compiled
+
+    return declare
 
 
 def routine(function: Callable[..., Any]) -> Any:
@@ -48,6 +63,18 @@ def inlined(function: Callable[..., Any]) -> Any:
 def vectorised(function: Callable[..., Any]) -> Any:
     """A routine whose loops the compiler turns into SIMD code, for which it may reorder sums. It compiles slowly."""
     return _Routine(function, targetoptions=_ROUTINE_OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}})
+
+
+class _KernelCache(ContentCache):
+    """Takes a kernel that is missing as a sign that the slow ones will be wanted too."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        codegen = target_context.codegen()
+        if not (file := self.path(sig, codegen)).exists():
+            slow = {each._cache.path(each.declared, codegen): name for name, each in SLOW_KERNELS.items()}
+            compile_ahead({other: name for other, name in slow.items() if other != file})
+            wait_for(file)
+        return super().load_overload(sig, target_context)
 
 
 class _LinkedLibrary(JITCodeLibrary):

@@ -19,7 +19,7 @@ The functions share these arguments:
 import numpy as np
 
 from genelang.ir.lowering import FIRST_PIECE, KNOT, PIECE_COUNT, PIECE_ENTRIES, Kind
-from genelang.jit.decorators import inlined, kernel, routine
+from genelang.jit.decorators import inlined, kernel, routine, slow_kernel
 from genelang.jit.enclosure import HIGH, HIGH_SLOPE, LOW, LOW_SLOPE, enclose
 from genelang.model.evaluate import SAME_TIME
 
@@ -82,7 +82,7 @@ def _update_switches(
             enclose(tape, t, t, p, p, -1, bounds)
 
 
-@kernel
+@slow_kernel("f8[:, ::1], intp[:, ::1], f8[:, ::1], f8, f8[::1]")
 def set_switches(tape: np.ndarray, switches: np.ndarray, tables: np.ndarray, t: float, p: np.ndarray) -> None:
     """Sets each switch to its branch at t. An argument that rounding alone keeps from a threshold is on it."""
     bounds, rounding = np.zeros((len(tape), 4)), SAME_TIME * abs(t)

@@ -51,7 +51,7 @@ class _Stretches(NamedTuple):
     """The first arguments of `integrate_path`, and into how many smooth stretches they cut the time."""
 
     arguments: tuple[np.ndarray, ...]
-    count: int
+    number: int
 
 
 class Path:
@@ -103,7 +103,7 @@ class Path:
             return
         stretches = self._stretches(slots, events) if self._timeline_is_fitted else self._fixed_stretches
         work.control[TOLERANCE] = control.tolerance
-        work.control[STEPS_LEFT] = control.steps + _STEPS_PER_STRETCH * stretches.count
+        work.control[STEPS_LEFT] = control.steps + _STEPS_PER_STRETCH * stretches.number
         shifts = events.shifts if program.fitted_event_times else work.no_shifts
         status = integrate_path(
             work.address, *stretches.arguments, shifts, work.addresses, work.moments, work.transitions

@@ -48,7 +48,7 @@ from genelang.backends.fsp.kernels.system import (
     open_system,
 )
 from genelang.backends.fsp.kernels.vectors import TERMS, add_difference, clear, combine, distance, group_distance
-from genelang.jit.decorators import inlined, kernel, routine
+from genelang.jit.decorators import inlined, kernel, routine, slow_kernel
 from genelang.jit.intrinsics import call, pointer
 from genelang.jit.lanes import eights
 from genelang.jit.search import count_up_to
@@ -281,7 +281,10 @@ def _integrate_segment(
     return Status.DONE.value, row
 
 
-@kernel
+@slow_kernel(
+    "intp, f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[::1]",
+    "f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, :, ::1], f8[:, ::1]",
+)
 def advance(
     address: int, edges: np.ndarray, slots: np.ndarray, shifts: np.ndarray, stops: np.ndarray, outputs: np.ndarray,
     limits: np.ndarray, probability: np.ndarray, error: np.ndarray, derivatives: np.ndarray, lost: np.ndarray,

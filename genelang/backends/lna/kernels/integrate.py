@@ -28,7 +28,7 @@ from genelang.backends.lna.kernels.layout import (
     open_system,
 )
 from genelang.backends.lna.kernels.slope import TINY_VARIANCE, rate_time, slope
-from genelang.jit.decorators import kernel, routine
+from genelang.jit.decorators import routine, slow_kernel
 from genelang.jit.intrinsics import call, pointer
 from genelang.jit.search import count_up_to
 
@@ -194,7 +194,10 @@ def _intervene(s: System, y: Memory, t: float, function: int, shifts: Memory) ->
     return DONE
 
 
-@kernel
+@slow_kernel(
+    "intp, f8[::1], intp[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], intp[::1], f8[:, ::1], intp[::1]",
+    "f8[:, :, :, ::1], f8[:, :, :, ::1]",
+)
 def integrate_path(
     system: int, times: np.ndarray, pairs: np.ndarray, edges: np.ndarray, slots: np.ndarray, shifts: np.ndarray,
     stops: np.ndarray, event_times: np.ndarray, event_numbers: np.ndarray, event_shifts: np.ndarray,
