@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from genelang.data.cells import Cells
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError
@@ -73,8 +74,6 @@ def checked_arguments(model: CheckedModel, noise: StaticNoise, scope: Scope) -> 
 
 def binomial_rule(noise: StaticNoise, arguments: Mapping[str, Any]) -> Rule:
     """All the values that it can have in any context."""
-    from scipy import special
-
     n, p = np.round(np.atleast_2d(arguments["n"])), np.atleast_2d(arguments["p"])
     if n.max() > MOST_TRIALS:
         cause = f"a likelihood sums over all values of {noise.name}, so its n may be at most {MOST_TRIALS:,}"
@@ -112,8 +111,6 @@ class NoiseAxis:
 
     def rule(self, scope: Scope, lattice: Lattice, zeros: list[Zero]) -> Rule:
         """With the lattice once for each piece between the `zeros`, which may have been found in a nearby scope."""
-        from scipy import special
-
         arguments = checked_arguments(self.model, self.noise, scope)
         if self.noise.discrete:
             return binomial_rule(self.noise, arguments)

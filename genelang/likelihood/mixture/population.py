@@ -15,7 +15,6 @@ from genelang.ir.cell_values import differs_between_cells, kind_of_cell
 from genelang.ir.network import Network
 from genelang.ir.parts import independent_parts
 from genelang.ir.pipeline import network_of
-from genelang.likelihood.mixture.average import average
 from genelang.likelihood.mixture.lattice import Lattice
 from genelang.likelihood.mixture.switches import switches_of
 from genelang.model.checked import CheckedModel, Values
@@ -71,6 +70,8 @@ def solve_cost(network: Network, values: Values, times: np.ndarray) -> float:
 def _integrated(
     network: Network, values: Values, times: np.ndarray, method: str | None, planned: list[Lattice] | None
 ) -> tuple[Solution, list[Lattice]]:
+    from genelang.likelihood.mixture.average import average  # which loads SciPy
+
     plans: dict[Network, object] = {}
 
     def of_cell(own: Values) -> Solution:
