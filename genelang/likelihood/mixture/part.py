@@ -35,7 +35,7 @@ from genelang.model.expression import Name, names
 from genelang.model.parts import Level
 
 LEAST_WEIGHT = 0.01  # by which the error of a cell counts, so that one with no weight still gets a probability
-_BREADTH = 5.0  # times the highest count, to which the tail of bursts tends to reach at the outer nodes of a noise
+_BREADTH = 12.0  # times the highest count, to which bursts reach at the outer nodes of a noise in the course of a search
 _FIRST_KNOTS = {True: STENCIL + 1, False: 2 * STENCIL + 1}  # for logarithms, and for probabilities
 # A cell whose interpolated probability errs by ε at single points may have a peak that falls between two knots, which
 # changes its integral by about this power of ε.
