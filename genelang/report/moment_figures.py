@@ -70,13 +70,11 @@ def _model_curves(
     levels = {name: np.unique(column[rows]).tolist() for name, column in first.cells.covariates.items()}
     conditioned = any(observation.given is not None for observation in model.observations)
     values = model.values({name: found[0] for name, found in levels.items()}, estimates)
-    network, dense = (
-        network_of(model, first.cells.observed),
-        np.union1d(times, np.linspace(times[0], times[-1], _CURVE_TIMES)),
-    )
+    observed = network_of(model, first.cells.observed).model
+    network, dense = network_of(observed), np.union1d(times, np.linspace(times[0], times[-1], _CURVE_TIMES))
     if conditioned or any(len(found) > 1 for found in levels.values()) or solve_cost(network, values, dense) > _SLOW:
         return times, np.array([sample.panel.fitted_moments() for sample in course]).T
-    times, solution = dense, solve(network.model, values, dense, first.cells.block.using)
+    times, solution = dense, solve(observed, values, dense, first.cells.block.using)
     observable = solution.observables[first.observation]
     return times, np.array([observable.mean, observable.sd])
 

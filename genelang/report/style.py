@@ -22,6 +22,7 @@ import matplotlib.style
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.ticker import FuncFormatter, LogFormatter, LogLocator, NullFormatter
 
 from genelang.diagnostics import Diagnostic, InputError
@@ -57,6 +58,7 @@ STYLE = {
     "pdf.fonttype": 42,
 }
 Z_95 = 1.96  # standard deviations to each side that hold 95% of a Gaussian
+_SVG_DPI = 72  # the unit of an SVG is the point
 _DIGITS = 8  # of a number in a CSV file
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -115,7 +117,8 @@ def canvas(
     columns = max(1, min(columns, panels))
     rows = max(1, math.ceil(panels / columns))
     with _styled():
-        drawing = matplotlib.figure.Figure((size[0] * columns, size[1] * rows), layout="constrained")
+        drawing = matplotlib.figure.Figure((size[0] * columns, size[1] * rows), _SVG_DPI, layout="constrained")
+        FigureCanvasSVG(drawing)  # so that text is measured as it will be drawn
         grid = list(drawing.subplots(rows, columns, squeeze=False, **sharing).flat) if panels else []
         for position in range(panels, len(grid)):
             grid[position].remove()
@@ -135,10 +138,19 @@ def finish(
                     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1, 3), numticks=5))
                 axis.set_major_formatter(FuncFormatter(lambda value, _: _power_text(value)))
                 axis.set_minor_formatter(NullFormatter())
-    text = io.StringIO()
-    drawing.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     stem = re.sub(r"[^\w-]+", "_", name)[:100]
-    return Figure(stem, title, caption, NOT_IN_XML.sub("", text.getvalue()), table_text(tables), drawing)
+    return Figure(stem, title, caption, NOT_IN_XML.sub("", _svg(drawing)), table_text(tables), drawing)
+
+
+def _svg(drawing: matplotlib.figure.Figure) -> str:
+    """The drawing as SVG. It is laid out here, since `savefig` would draw it all a further time to that end."""
+    text, engine = io.StringIO(), drawing.get_layout_engine()
+    if engine:
+        engine.execute(drawing)
+    drawing.set_layout_engine(None)
+    drawing.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    drawing.set_layout_engine(engine)
+    return text.getvalue()
 
 
 def _power_text(value: float) -> str:
