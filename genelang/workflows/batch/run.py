@@ -19,7 +19,7 @@ from genelang.data.load_matrix import load_matrix
 from genelang.data.matrix import CountMatrix
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.model.checked import CheckedModel
-from genelang.parallel import as_finished
+from genelang.parallel import as_finished, worker_pool
 from genelang.progress import Progress, silent
 from genelang.results.batch import Batch, GeneFit
 from genelang.results.batch_folder import Journal, prepare_folder
@@ -30,7 +30,6 @@ from genelang.workflows.batch.starts import Landmarks, choose_landmarks, feature
 
 _TASKS = 200  # enough to keep many cores busy, and to lose little to a kill
 _LARGEST_TASK = 50  # genes; a few seconds of work, so that progress shows and is saved
-_LANDMARKS_PER_TASK = 4  # each takes as long as some ten other genes
 
 
 def batch(
@@ -71,15 +70,16 @@ def batch(
     resumed = len(found)
     if waiting := [index for index in range(len(matrix.genes)) if index not in found]:
         every = Genes(list(range(len(matrix.genes))), matrix.counts, features(matrix.counts))
-        fitter = replace(fitter, landmarks=_landmarks(fitter, every, scheduler, progress))
-        equal = fitter.classes.equal_genes(matrix.counts, waiting)
-        with closing(as_finished(fitter.fit, _Tasks(every, list(equal)), scheduler)) as finished:
-            for _, firsts in finished:
-                genes = {gene: fit for first, fit in firsts.items() for gene in equal[first]}
-                if journal:
-                    journal.add(genes)
-                found |= genes
-                progress("Fitting genes", len(found), len(matrix.genes))
+        with worker_pool(fitter.likelihood):
+            fitter = replace(fitter, landmarks=_landmarks(fitter, every, scheduler, progress))
+            equal = fitter.classes.equal_genes(matrix.counts, waiting)
+            with closing(as_finished(fitter.fit, _Tasks(every, list(equal)), scheduler)) as finished:
+                for _, firsts in finished:
+                    genes = {gene: fit for first, fit in firsts.items() for gene in equal[first]}
+                    if journal:
+                        journal.add(genes)
+                    found |= genes
+                    progress("Fitting genes", len(found), len(matrix.genes))
     fits: dict[str, GeneFit] = {name: found[index] for index, name in enumerate(matrix.genes)}
     names, read = (fitter.derived.space.names, fitter.derived.names), tuple(matrix.lines())
     tests = {each.name: each.described() for each in fitter.tests}
@@ -93,7 +93,9 @@ def _landmarks(fitter: GeneFitter, every: Genes, scheduler: str | None, progress
     """Chooses the landmark genes and fits them. Those that cannot be fitted are left out."""
     chosen = choose_landmarks(every.features)
     found: dict[int, np.ndarray | Exception] = {}
-    with closing(as_finished(fitter.fit_landmarks, _Tasks(every, chosen, _LANDMARKS_PER_TASK), scheduler)) as finished:
+    # Each is a task of its own. The highest mean comes first, since it may take a hundred times as long as others.
+    tasks = _Tasks(every, sorted(chosen, key=lambda gene: -every.features[gene, 0]), size=1)
+    with closing(as_finished(fitter.fit_landmarks, tasks, scheduler)) as finished:
         for _, genes in finished:
             found |= genes
             progress("Finding starts", len(found), len(chosen))
