@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from genelang.backends.base import Backend, CannotResolve
-from genelang.backends.job import Job
+from genelang.backends.job import Job, breadth_of
 from genelang.data.cells import Cells
 from genelang.diagnostics import Diagnostic, InputError
 from genelang.ir.cell_values import kind_of_cell
@@ -68,7 +68,7 @@ def choose(
     method: str | None = None,
     traces: bool = False,
     at: tuple[Values, np.ndarray] | None = None,
-    breadth: float = 1.0,
+    breadth: float | None = None,
 ) -> list[Backend]:
     """The back ends that can score these cells or, with none, solve this network: the cheapest first.
 
@@ -79,7 +79,7 @@ def choose(
     The cost is that of scoring the cells at the file's values, or of a solve `at` some values and times.
     Where cells differ by static noises, the back ends are those for one kind of cell; see `Job.breadth`.
     """
-    network = kind_of_cell(network, at[0] if at else None)
+    network, breadth = kind_of_cell(network, at[0] if at else None), breadth or breadth_of(network.model)
     if cells is not None:
         method, traces = cells.block.using, cells.trace is not None
     elif method is None and not traces:

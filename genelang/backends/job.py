@@ -11,11 +11,20 @@ from genelang.backends.rate_equations import UNBOUNDED, mean_counts
 from genelang.data.cells import Cells
 from genelang.diagnostics import GenelangError
 from genelang.ir.network import Network
-from genelang.model.checked import Values
+from genelang.model.checked import CheckedModel, Values
 from genelang.model.parts import Level
 
 # The highest count of a species that is not read directly, from its mean m, is taken as SPREAD · m + MARGIN.
 _SPREAD, _MARGIN = 3.0, 10.0
+_BREADTH = (
+    12.0  # times the highest count, to which bursts reach at the outer nodes of a noise in the course of a search
+)
+
+
+def breadth_of(model: CheckedModel) -> float:
+    """See `Job`."""
+    spread = any(not noise.discrete for noise in model.static_noises)
+    return _BREADTH if spread and any(reaction.bursts for reaction in model.reactions) else 1.0
 
 
 class Job:

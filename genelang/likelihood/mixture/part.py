@@ -17,6 +17,7 @@ import numpy as np
 
 from genelang.backends.base import Accuracy, RowTerm
 from genelang.backends.choice import choose
+from genelang.backends.job import breadth_of
 from genelang.data.cells import Cells, distinct
 from genelang.data.parameter_space import ParameterSpace
 from genelang.ir.cell_values import with_cell_values
@@ -35,7 +36,6 @@ from genelang.model.expression import Name, names
 from genelang.model.parts import Level
 
 LEAST_WEIGHT = 0.01  # by which the error of a cell counts, so that one with no weight still gets a probability
-_BREADTH = 12.0  # times the highest count, to which bursts reach at the outer nodes of a noise in the course of a search
 _FIRST_KNOTS = {True: STENCIL + 1, False: 2 * STENCIL + 1}  # for logarithms, and for probabilities
 # A cell whose interpolated probability errs by ε at single points may have a peak that falls between two knots, which
 # changes its integral by about this power of ε.
@@ -100,8 +100,7 @@ class Part:
 
     def _new_term(self, model: CheckedModel) -> RowTerm:
         network = with_cell_values(model, self._varying, self._by_row).network
-        broad = self.noises and any(reaction.bursts for reaction in model.reactions)
-        if len(backends := choose(network, self.cells, breadth=_BREADTH if broad else 1.0)) > 1:
+        if len(backends := choose(network, self.cells, breadth=breadth_of(model))) > 1:
             return FallbackTerm(backends, network, self._space, self.cells, 1.0)
         return cast(RowTerm, backends[0].term(network, self._space, self.cells))
 
