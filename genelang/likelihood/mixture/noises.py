@@ -15,10 +15,10 @@ from scipy import special
 from genelang.data.cells import Cells
 from genelang.diagnostics import AccuracyError, Diagnostic, InputError
 from genelang.likelihood.mixture.lattice import Lattice
-from genelang.likelihood.mixture.switches import Switches
+from genelang.likelihood.mixture.switches import Switches, step_error
 from genelang.model.checked import CheckedModel
 from genelang.model.evaluate import evaluate
-from genelang.model.expression import Expr, names
+from genelang.model.expression import Expr, Name, Number, names, substitute
 from genelang.model.parts import Parameter, StaticNoise
 from genelang.model.static_noise import at_score, requirements
 
@@ -27,6 +27,8 @@ Scope = Mapping[str, Any]
 MOST_CONTINUOUS = 3  # noises that are integrated together, each of which takes over ten times the nodes
 MOST_TRIALS = 1000  # of a binomial noise, each of whose values takes a solve
 _SEARCH_STEP, _SEARCH_REACH = 0.125, 5.5  # of the scores between which zeros of switches are looked for
+_MOST_WHOLE = 2000  # the highest count at which a noise may decide a step, since each takes a piece of the integral
+_COARSER = 8  # times fewer scores, at which those counts are looked for
 _ZOOMS, _ZOOM_POINTS = 5, 33  # which narrow a zero to 4e-9, before a last step along the secant
 _DIFFERENCE = 1e-5  # relative to a parameter: the step of a central difference, whose error is then about 1e-10
 _LEAST_SIZE = 1e-2  # of a parameter that may be negative or zero, for that step
@@ -130,7 +132,7 @@ class NoiseAxis:
     def zeros(self, scope: Scope, reach: float = _SEARCH_REACH) -> list[Zero]:
         """Those of all its splitting switches, up to this score."""
         found, searched = [], np.arange(-reach, reach + _SEARCH_STEP / 2, _SEARCH_STEP)
-        for switch in self.switches.splitting:
+        for switch in (own for each in self.switches.splitting for own in self._by_whole_number(each, scope, searched)):
             positive = self.switch(switch, scope, searched[None]) > 0
             changes = (positive[:, 1:] != positive[:, :-1]).cumsum(axis=1)
             for count in range(1, changes.max() + 1):
@@ -139,6 +141,22 @@ class NoiseAxis:
                 there = (changes[:, -1:] >= count) & np.isfinite(score)
                 found.append(Zero(switch, np.where(there, score, 0.0), np.where(there, 1 / slope, 0.0)))
         return found
+
+    def _by_whole_number(self, switch: Expr, scope: Scope, scores: np.ndarray) -> list[Expr]:
+        """A switch with each value of its whole number that gives it a zero, or else as it is."""
+        if not (read := names(switch) & self.switches.whole):
+            return [switch]
+        (name,), numbers = read, np.append(np.arange(_MOST_WHOLE + 1.0), 1e15)
+        signs = np.array(
+            [
+                self.switch(switch, {**scope, name: numbers[:, None, None]}, own[None, None]) > 0
+                for own in scores[::_COARSER]
+            ]
+        )
+        if (signs[:, -1] != signs[:, -2]).any():
+            raise step_error(self.noise, f"where {name} is above {_MOST_WHOLE:,}")
+        changes = (signs != signs[0]).any(axis=(0, 2, 3))[:-1]
+        return [substitute(switch, {Name(name): Number(n)}) for n in numbers[:-1][changes].tolist()]
 
     def _zero(self, switch: Expr, scope: Scope, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for _ in range(_ZOOMS):

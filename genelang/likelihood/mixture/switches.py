@@ -1,8 +1,9 @@
 """Where the likelihood of a cell is not smooth in a static noise.
 
 A *switch* is an expression at whose zero a model changes its form, such as `z - 1` for `max(z, 1)`, or `t - onset` for
-`when t > onset`. The integral over a noise is split at the zeros of the switches that read no other noise and no count.
-Any other switch leaves a kink, which only takes more nodes, or a step, at which no derivative can be had.
+`when t > onset`. The integral over a noise is split at the zeros of the switches that read nothing else that is random.
+A step that also reads one whole number, a count or a binomial noise, is a switch for each of its values. Any other
+switch leaves a kink, which only takes more nodes, or a step, at which no derivative can be had.
 """
 
 from __future__ import annotations
@@ -19,11 +20,12 @@ from genelang.model.parts import StaticNoise
 
 
 class Switches(NamedTuple):
-    """Those of one continuous noise."""
+    """Those of one noise. A discrete one has none that matter."""
 
     splitting: tuple[Expr, ...]  # at whose zeros the integral is split, at the time of observation
     smooth: bool  # whether it has no switch at all
     steps: tuple[Expr, ...]  # at which the likelihood jumps, and not only its slope
+    whole: frozenset[str]  # the whole numbers that steps read
 
     @property
     def timed(self) -> bool:
@@ -35,17 +37,23 @@ def switches_of(network: Network, noise: str) -> Switches:
     """Raises for a step that the integral cannot be split at."""
     model = network.model
     (own,) = (part for part in model.static_noises if part.name == noise)
-    others = {*model.counted, *model.tables, *(part.name for part in model.noises)}
+    if own.discrete:
+        return Switches((), True, (), frozenset())
+    whole = {*model.counted, *(part.name for part in model.static_noises if part.discrete)}
+    others = {*whole, *model.tables, *(part.name for part in model.noises)}
     others |= {part.name for part in model.static_noises if part is not own}
     found = [(expr, step) for expr, step in _all_switches(network) if noise in names(expr)]
-    splitting = [expr for expr, step in found if step is not None and names(expr).isdisjoint(others)]
+    splitting = [
+        expr
+        for expr, step in found
+        if step is not None and (not (read := names(expr) & others) or (step and len(read) == 1 and read <= whole))
+    ]
     if any(step and expr not in splitting for expr, step in found):
-        raise _step_error(own, "that also reads a count, an input or another noise")
+        raise step_error(own, "that also reads several counts, an input or another continuous noise")
     if any(noise in names(node) for node in walk(*_expressions(network)) if _is_staircase(node)):
-        raise _step_error(own, "by mod")
-    return Switches(
-        tuple(dict.fromkeys(splitting)), not found, tuple(dict.fromkeys(expr for expr, step in found if step))
-    )
+        raise step_error(own, "by mod")
+    steps = tuple(dict.fromkeys(expr for expr, step in found if step))
+    return Switches(tuple(dict.fromkeys(splitting)), not found, steps, frozenset(names(*steps) & whole))
 
 
 @lru_cache(maxsize=128)
@@ -54,7 +62,7 @@ def read_by_switches(network: Network) -> set[str]:
     return names(*(expr for expr, _ in _all_switches(network)))
 
 
-def _step_error(noise: StaticNoise, kind: str) -> InputError:
+def step_error(noise: StaticNoise, kind: str) -> InputError:
     cause = f"the likelihood cannot be integrated over {noise.name}, which decides a sudden change {kind}"
     help = "make the change smooth, as with hill(...), or let a binomial noise say which cells are of which kind"
     return InputError(Diagnostic(cause, noise.span, help))

@@ -25,7 +25,7 @@ from genelang.likelihood.mixture.noises import (
     require_integrable,
     scores_between,
 )
-from genelang.likelihood.mixture.switches import switches_of
+from genelang.likelihood.mixture.switches import step_error, switches_of
 from genelang.model.expression import names
 from genelang.model.static_noise import at_score
 
@@ -48,6 +48,8 @@ class TraceNoises:
         self.cut: list[tuple[NoiseAxis, np.ndarray]] = []  # with the rows [trace, frame] at which it may jump
         for noise in self.continuous:
             if steps := (switches := switches_of(network, noise.name)).steps:
+                if switches.whole:
+                    raise step_error(noise, f"that also reads {min(switches.whole)}, in a trace")
                 switches = switches._replace(splitting=steps)
                 rows = self._frames() if switches.timed else self.first[:, None]
                 times = math.nan if cells.time is None else cells.time[rows].reshape(-1, 1)

@@ -159,6 +159,25 @@ def test_a_threshold_on_a_noise_has_its_derivative(chosen):
     assert_matches(chosen.likelihood(text, R=counts), by_row)
 
 
+@pytest.mark.parametrize("kinds", [False, True])
+def test_each_cell_has_its_own_threshold_for_feedback(chosen, kinds):
+    """A binomial noise may decide such a step too."""
+    counts, n = np.array([2, 4, 5, 6, 7, 9, 12, 15]), np.arange(120)
+    noise = "param s = 0.3 in [0, 1]\nnoise z ~ " + (
+        "binomial(n = 2, p = s)" if kinds else "lognormal(median = 1, sigma = s)"
+    )
+    likelihood = chosen.likelihood(POISSON.format(f"const c = 6.5\n{noise}", "if R > c * z then 2 else k"), R=counts)
+
+    def by_row(k, s):
+        # The rate is k up to the count m, and a chain of births and deaths is in detailed balance.
+        ratios = np.where(n[:-1] > n[:, None], 2, k) / n[1:]
+        laws = special.softmax(np.pad(np.log(ratios).cumsum(axis=1), ((0, 0), (1, 0))), axis=1)
+        below = stats.binom.cdf((n + 0.99) / 6.5, 2, s) if kinds else special.ndtr(np.log((n + 1) / 6.5) / s)
+        return np.log(np.diff(below, prepend=0) @ laws[:, counts])
+
+    assert_matches(likelihood, by_row)
+
+
 def test_an_intervention_at_a_random_time(chosen):
     counts, times = np.array([0, 3, 9, 14, 22, 18, 5, 25]), np.array([1.0, 2.0] * 4)
     text = POISSON.format(LOGNORMAL, "k") + "at z: R = 0"
@@ -311,7 +330,8 @@ def test_a_rough_value_is_near_and_a_verified_one_is_nearer(chosen):
     ("declared", "rate", "counts", "message"),
     [
         (FOUR, "k * exp(z0 + z1 + z2 + z3)", [3], "at most 3 continuous"),
-        (LOGNORMAL, "if R > 9 * z then 0 else k", [3], "z, which decides a sudden change"),
+        (LOGNORMAL, "if R > 9000 * z then 0 else k", [3], "z, which decides a sudden change where R is above"),
+        (FOUR[: len(FOUR) // 2], "if z0 > z1 then 3 else k", [3], "z0, which decides a sudden change"),
         ("noise z ~ normal(mean = 1, sd = 1)", "k * z", [3], "negative"),
         ("noise z ~ normal(mean = 1, sd = 1)", "k * sqrt(z)", [3], "is nan where z = -"),
         ("noise z ~ binomial(n = 1, p = 0.5)", "k * z * (1 - z)", [0, 3], "cannot produce R = 3"),
