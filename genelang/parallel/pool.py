@@ -13,11 +13,12 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from itertools import islice
+from multiprocessing.pool import ThreadPool
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -101,20 +102,15 @@ def interleaved(function: Callable[[Item], Result], items: Sequence[Item]) -> Ge
     if not _is_parallel(min(cores(), len(items))):
         yield from map(function, items)
         return
-    with closing(_Pool()) as pool, ThreadPoolExecutor(_INTERLEAVED) as threads:
+    with closing(_Pool()) as pool:
         pool.at_least(cores())  # before the threads start, which would rule out a fork
-
-        def call(item: Item) -> Result:
-            _current.set(pool)
-            return function(item)
-
-        calls = [threads.submit(copy_context().run, call, item) for item in items]
-        try:
-            for each in calls:
-                yield each.result()
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-            pool.close()  # which ends the calls that are still running, at their next map
+        context = copy_context()
+        context.run(_current.set, pool)
+        # Nothing waits for these threads after an error or Ctrl-C. A call that is still running ends at its next map.
+        with ThreadPool(_INTERLEAVED) as threads:
+            yield from threads.imap(lambda item: context.copy().run(function, item), items)
+            threads.close()
+            threads.join()
 
 
 def _is_parallel(count: int) -> bool:

@@ -161,15 +161,18 @@ def test_interleaved_calls_share_the_workers_and_end_with_the_first_error(script
         def call(n):
             return [parallel_map(lambda k: (n * k, os.getpid()), range(3)) for _ in range(3)]
 
+        from genelang.parallel import processes
+        could_fork = processes.can_fork()
         found = list(interleaved(call, range(6)))
         print([[value for value, _ in rounds[-1]] for rounds in found] == [[0, n, 2 * n] for n in range(6)])
+        print(processes.can_fork() == could_fork)
         print(len({pid for rounds in found for one in rounds for _, pid in one} | {os.getpid()}) in (2, 3))
         try:
-            list(interleaved(lambda n: parallel_map(time.sleep, [600 / n] * 2), range(6)))
+            list(interleaved(lambda n: parallel_map(time.sleep, [600 / n] * n), range(6)))
         except ZeroDivisionError:
             print("ended")
     """
-    assert output(script(start, text)) == ["True", "True", "ended"]
+    assert output(script(start, text)) == ["True", "True", "True", "ended"]
 
 
 def test_a_worker_starts_no_workers(spawned):

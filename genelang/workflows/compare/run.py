@@ -122,8 +122,7 @@ class _Fits:
         if chosen:
             self.progress("Fitting", 0, len(order))
             tasks.load_code(self.candidates[chosen[0]])
-        found = interleaved(partial(tasks.fit_alone, self.candidates, seed, starts), chosen)
-        with closing(found):
+        with closing(interleaved(partial(tasks.fit_alone, self.candidates, seed, starts), chosen)) as found:
             for index, optimum in zip(chosen, found, strict=True):
                 self.optima[index] = optimum
                 self.progress("Fitting", len(self.optima), len(order))
