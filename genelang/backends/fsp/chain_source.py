@@ -1,110 +1,47 @@
-"""Writes the exact linear solver of a *chain*, a lattice on which transitions go only to the next or the last point.
+"""Writes the steps of the integrator on a chain, as `kernels.system` describes them, for the chain's own pattern.
 
-`kernels.system` defines the terms, and the functions that are written. The matrix is block-tridiagonal, and is
-eliminated as `block_source` describes. That is a recurrence, which waits on the processor's latency. So it runs from
-both ends at once (a twisted factorisation): pass i takes point i of the lower *half* and point 2h − i of the upper one,
-until they meet at h. Where the points are even in number, the upper half begins with the outside. A transition goes
-*inward*, towards h, or *outward*.
-
-A SIMD vector has four lanes for each half. While factoring they are the four steps, and in a substitution they are a
-*quad* of gene states. `factors` holds the inverses as [step, pass, column, quad, half, 4].
+`chain_factor_source` defines the terms. A substitution sweeps inward and then outward, and like the factorisation it
+waits on the processor's latency. The rest of a step's work is done within those sweeps, where it costs little more.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from functools import cache
-from itertools import product
 
-from genelang.backends.fsp.block_source import Pattern, function_source, invert, preamble, sum_source
+from genelang.backends.fsp.block_source import Pattern, function_source, preamble, sum_source
+from genelang.backends.fsp.chain_factor_source import HALVES, INWARD, POINTS, factor_source, quads, weights_at
+from genelang.backends.fsp.kernels.vectors import TERMS
 
-_HEADER = """from genelang.backends.fsp.kernels.system import FACTOR, SOLVE, SOLVE_GROUP
+_HEADER = """from genelang.backends.fsp.kernels.system import DISTANCE, FACTOR, FLOOR, STEP, STEP_GROUP
+from genelang.backends.fsp.kernels.vectors import over_tolerance, past
 from genelang.jit.intrinsics import pointer
-from genelang.jit.lanes import eight, eights, four, fours, gather, halves_in_memory, join, pack, picker, transpose
+from genelang.jit.lanes import eight, eights, four, fours, gather, halves_in_memory, join, larger, pack, picker
+from genelang.jit.lanes import transpose
 
 swap = picker(4, 5, 6, 7, 0, 1, 2, 3)
 """
-_HALVES = ("lower", "upper")
-_INWARD = {"lower": 1, "upper": -1}  # the direction of such a move
-_POINTS = "lower, upper = i, 2 * h - i"
+_AGES = range(TERMS)
+KEPT = 5  # vectors of `scratch`, for each pass and quad
 
 
-def quads(pattern: Pattern) -> int:
-    """How many quads hold the gene states."""
-    return -(-pattern.block // 4)
+def _past(length: str) -> list[str]:
+    """Lines that point to the past vectors of a ring, and load their weights in the right-hand side as b0, b1, …"""
+    return [f"past{j}, b{j} = past(ring, {length}, head, {j}, count), s.coefficients[{TERMS + j}]" for j in _AGES]
 
 
-def _weights(pattern: Pattern, table: str, ahead: int = 0) -> list[str]:
-    """Lines that point to the weights of each half's point, or of the one that is so much further inward."""
-    points = [f"({half} + {ahead * _INWARD[half]})" if ahead else half for half in _HALVES]
-    return [f"w_{half} = pointer({table}, {pattern.columns} * {at})" for half, at in zip(_HALVES, points, strict=True)]
+def _step(pattern: Pattern) -> str:
+    """The source of `step`, with the shuffles that it needs. It solves for y and for its global error z side by side.
 
-
-def _factor(pattern: Pattern) -> tuple[str, set[tuple[int, int]]]:
-    """The source of `factor`, and the entries of a block's inverse that are not zero.
-
-    From state a of the last pass, l{a} is the chance of being lost, and g{b}{a} that of coming back inward in state b.
+    For each pass and quad, `kept` has y and z after the inward sweep, the predictor, and the defects over σ of the even
+    and the odd steps.
     """
-    m, states, body = pattern.block, range(pattern.block), [_POINTS, *_weights(pattern, "s.weights")]
-
-    def rates(name: str, sense: int) -> dict[tuple[int, int], str]:
-        """Adds lines for the rates that go inward (1), outward (−1) or neither, and names them by (to, from)."""
-        terms: dict[tuple[int, int], tuple[list[str], ...]] = defaultdict(lambda: ([], []))
-        for side, half in enumerate(_HALVES):
-            weight = f"gather(w_{half}, {{}}, s.weight_stride)" if pattern.timed else f"w_{half}[{{}}]"
-            for e, a, b, _ in pattern.entries_going(sense * _INWARD[half]):
-                terms[b, a][side].append(pattern.rate(e, weight, "rates[{}]"))
-        for (b, a), sides in terms.items():
-            body.append(f"{name}{b}{a} = join({', '.join(sum_source(side) or 'none' for side in sides)})")
-        return {(b, a): f"{name}{b}{a}" for b, a in terms}
-
-    inward, level, outward = rates("i", 1), rates("r", 0), rates("o", -1)
-    returns, lands = sorted({b for b, _ in inward}), sorted({b for b, _ in outward})
-
-    # What becomes of the transitions outward: they are lost at the rate e{a}, or change the gene state.
-    back = {f"e{a}": [f"{outward[c, a]} * l{c}" for c in lands if (c, a) in outward] for a in states}
-    for b, a in product(returns, states):
-        back[f"n{b}{a}"] = [f"{outward[c, a]} * g{b}{c}" for c in lands if (c, a) in outward and a != b]
-    back = {name: terms for name, terms in back.items() if terms}
-    body += [f"{name} = {sum_source(terms)}" for name, terms in back.items()]
-    # Both halves lie outward of the middle point.
-    middle = [f"{name} = {name} + swap({name}, {name})" for name in back] + [
-        f"{name} = zero" for name in inward.values()
-    ]
-    body += ["if i == h:", *("    " + line for line in middle or ["pass"])]
-
-    # loss{a} is the rate at which state a is lost for good, and x{a} adds that of going inward.
-    matrix = {}
-    for a in states:
-        sink = f"join(four(s.sink[{m} * lower + {a}]), four(s.sink[{m} * upper + {a}]))"
-        body.append(f"loss{a} = {' + '.join(['sigma', sink, *[f'e{a}'] * (f'e{a}' in back)])}")
-        body.append(f"x{a} = {' + '.join([*(inward[b, a] for b in states if (b, a) in inward), f'loss{a}'])}")
-        for b in states:
-            if terms := [name for name in (f"r{b}{a}", f"n{b}{a}") if name in (*level.values(), *back)]:
-                matrix[b, a] = f"m{b}{a}"
-                body.append(f"m{b}{a} = {' + '.join(terms)}")
-    invert(m, matrix, body)
-    for a in lands:
-        body.append(f"l{a} = {sum_source(f'loss{c} * m{c}{a}' for c in states if (c, a) in matrix)}")
-        for b in returns:
-            terms = [f"{inward[b, c]} * m{c}{a}" for c in states if (b, c) in inward and (c, a) in matrix]
-            body.append(f"g{b}{a} = {sum_source(terms) or 'zero'}")
-    size = m * quads(pattern)
-    for place, (a, q) in enumerate(product(states, range(quads(pattern)))):
-        column = ", ".join(matrix.get((b, a), "zero") for b in range(4 * q, 4 * q + 4))
-        body.append(f"transpose(out, {size} * i + {place}, {size} * (h + 1), {column})")
-
-    before = ["h, rates, out, none, zero = s.points // 2, fours(s.rates), eights(s.factors), four(0.0), eight(0.0)"]
-    before += ["sigma = join(fours(s.sigma)[0], fours(s.sigma)[0])"]
-    before += [f"l{a} = eight(1.0)" for a in lands] + [f"g{b}{a} = zero" for a in lands for b in returns]
-    return function_source("factor(s)", before, ("for i in range(h + 1):", body)), set(matrix)
-
-
-def _solve(pattern: Pattern) -> str:
-    """The source of `solve`, with the shuffles that it needs: one sweep inward, and one outward."""
     m, count = pattern.block, quads(pattern)
-    helpers = {f"load{q}, store{q}": f"halves_in_memory({min(4, m - 4 * q)})" for q in range(count)}
-    before = [*preamble(pattern), "h, kept = n // 2, eights(s.scratch)"]
+    each = range(count)
+    helpers = {f"load{q}, store{q}": f"halves_in_memory({min(4, m - 4 * q)})" for q in each}
+    before = [*preamble(pattern), *_past("s.size"), *(f"a{j} = s.coefficients[{j}]" for j in _AGES)]
+    before += [f"h, defect, floor, zero = n // 2, s.coefficients[{2 * TERMS}], s.control[FLOOR], eight(0.0)"]
+    before += ["sigma, last, new = s.sigma[lane], 3 + head % 2, 4 - head % 2"]
     before += [f"inverses = pointer(eights(s.factors), {m * count} * lane * (h + 1))"]
 
     def picked(vector: str, origins: list[int]) -> str:
@@ -116,96 +53,153 @@ def _solve(pattern: Pattern) -> str:
         return f"{name}({vector}0, {vector}{count - 1})"
 
     def flows(sense: int, q: int) -> list[str]:
-        """The terms of the flow from y into a quad, one for each distance between the gene states."""
+        """Lines that set flow_y and flow_z, into a quad. They have a term for each distance between gene states."""
         groups: dict[int, dict[str, list[list[str]]]] = defaultdict(lambda: defaultdict(lambda: [[] for _ in range(8)]))
-        for side, half in enumerate(_HALVES):
-            for e, a, b, _ in pattern.entries_going(sense * _INWARD[half]):
+        for side, half in enumerate(HALVES):
+            for e, a, b, _ in pattern.entries_going(sense * INWARD[half]):
                 if b // 4 == q:
                     groups[a - b][f"w_{half}[{pattern.entries[e][3]}]"][4 * side + b % 4].append(f"c{e}")
-        terms = []
-        for distance, by_weight in groups.items():
+        lines, terms = [], defaultdict[str, list[str]](list)
+        for index, (distance, by_weight) in enumerate(groups.items()):
             rates = []
             for weight, lanes in by_weight.items():
                 rates.append(f"k{len(before)} * {weight}")
                 before.append(f"k{len(before)} = pack({', '.join(sum_source(lane) or '0.0' for lane in lanes)})")
+            lines.append(f"rate{index} = {sum_source(rates)}")
             origins = [min(max(b + distance, 0), 4 * count - 1) for b in range(4 * q, 4 * q + 4)]
-            terms.append(f"({sum_source(rates)}) * {picked('y', origins)}")
-        return terms
+            for name in "yz":
+                terms[name].append(f"rate{index} * {picked(name, origins)}")
+        return lines + [f"flow_{name} = {' + '.join(terms[name]) or 'zero'}" for name in "yz"]
 
-    def product_with_inverse(added: list[str]) -> list[str]:
-        """Lines that set y to the inverse times v, plus these terms."""
-        lines = [f"u{a} = {picked('v', [a] * 4)}" for a in range(m)]
-        for q in range(count):
-            terms = [f"inverses[{m * count} * i + {a * count + q}] * u{a}" for a in range(m)]
-            lines.append(f"y{q} = {sum_source([*(term.format(q) for term in added), *terms])}")
+    def product_with_inverse(onto_kept: bool) -> list[str]:
+        """Lines that set y and z to the inverse times v_y and v_z, and add what was kept if that is asked for."""
+        lines = [f"inverse = pointer(inverses, {m * count} * i)"]
+        for k, name in enumerate("yz"):
+            lines += [f"u{a} = {picked(f'v_{name}', [a] * 4)}" for a in range(m)]
+            for q in each:
+                terms = [f"kept[{KEPT * q + k}]"] * onto_kept + [f"inverse[{a * count + q}] * u{a}" for a in range(m)]
+                lines.append(f"{name}{q} = {sum_source(terms)}")
         return lines
 
-    def at(vector: str, q: int) -> str:
-        """The source of two pointers to a quad of a vector, one for each half."""
-        return ", ".join(f"pointer({vector}, {m} * {half} + {4 * q})" for half in _HALVES)
+    def at(vector: str, name: str) -> str:
+        """The source of two pointers to the present quad of y or z in a vector, one for each half."""
+        return ", ".join(f"pointer({vector}, {name}_{half})" for half in HALVES)
 
-    each, kept = range(count), f"kept[{count} * i + {{}}]"
-    inward = [_POINTS]
+    def places(q: int) -> list[str]:
+        """Lines that find a quad of y and z."""
+        return [f"y_{half} = {m} * {half} + {4 * q}; z_{half} = y_{half} + apart" for half in HALVES]
+
+    begin = [POINTS, f"kept = pointer(eights(s.scratch), {KEPT * count} * i)"]
+    inward, outward = list(begin), [*begin, "if i < h:"]
     for q in each:
-        flow, right_side = " + ".join(flows(1, q)) or "eight(0.0)", f"load{q}({at('b', q)})"
-        inward += [f"v{q} = {right_side} + {flow}", "if i == h:", f"    flow = {flow}"]
-        inward += [f"    v{q} = v{q} + swap(flow, flow)"]
-    inward += [*product_with_inverse([]), *(f"{kept.format(q)} = y{q}" for q in each), *_weights(pattern, "weights")]
-    outward = [_POINTS, *_weights(pattern, "weights", 1)]
-    outward += [f"v{q} = {' + '.join(flows(-1, q)) or 'eight(0.0)'}" for q in each] + product_with_inverse([kept])
-    stores = [f"store{q}({at('x', q)}, y{q})" for q in each]
-    before += [f"y{q} = eight(0.0)" for q in each] + ["w_lower = w_upper = weights"]
+        inward += [*places(q), *(f"p{j} = load{q}({at(f'past{j}', 'y')})" for j in _AGES), *flows(1, q)]
+        inward += [f"kept[{KEPT * q + 2}] = {' + '.join(f'a{j} * p{j}' for j in _AGES)}"]
+        inward += [f"v_y{q} = {' + '.join(f'b{j} * p{j}' for j in _AGES)} + flow_y"]
+        inward += [f"e{j} = load{q}({at(f'past{j}', 'z')})" for j in _AGES]
+        inward += [f"v_z{q} = sigma * kept[{KEPT * q} + last] + {' + '.join(f'b{j} * e{j}' for j in _AGES)} + flow_z"]
+        # Both halves lead to the middle point.
+        inward += ["if i == h:", *(f"    v_{name}{q} = v_{name}{q} + swap(flow_{name}, flow_{name})" for name in "yz")]
+    inward += product_with_inverse(False) + [f"kept[{KEPT * q}], kept[{KEPT * q + 1}] = y{q}, z{q}" for q in each]
+    inward += weights_at(pattern, "weights")
+    substitution = weights_at(pattern, "weights", 1)
+    for q in each:
+        substitution += [*flows(-1, q), f"v_y{q}, v_z{q} = flow_y, flow_z"]
+    outward += ["    " + line for line in substitution + product_with_inverse(True)]
+    for q in each:
+        outward += [*places(q), f"gap = y{q} - kept[{KEPT * q + 2}]", "summed = summed + abs(gap)"]
+        outward += [f"worst = larger(abs(gap) / (abs(y{q}) + floor), worst)"]
+        outward += [f"kept[{KEPT * q} + new] = own = defect * gap"]
+        outward += [
+            f"store{q}({at('x', 'z')}, z{q} + (own - kept[{KEPT * q} + last]))",
+            f"store{q}({at('x', 'y')}, y{q})",
+        ]
+    before += [f"y{q} = z{q} = summed = worst = zero" for q in each] + ["w_lower = w_upper = weights"]
     source = function_source(
-        "solve(s, lane, b, x)",
+        "step(s, lane, ring, head, count, x, apart)",
         before,
+        (f"for i in range({count} * (h + 1) * (count == 1)):", [f"eights(s.scratch)[{KEPT} * i + last] = zero"]),
         ("for i in range(h + 1):", inward),
-        ["lower = upper = h", *stores],
-        ("for i in range(h - 1, -1, -1):", outward + stores),
-        [f"x[{m} * n + {a}] = 0.0" for a in range(m)],
+        ("for i in range(h, -1, -1):", outward),
+        ["s.control[DISTANCE] = over_tolerance(s, summed, worst)"],
     )
     return "".join(f"{name} = {value}\n" for name, value in helpers.items()) + "\n\n" + source
 
 
-def _solve_group(pattern: Pattern, nonzero: set[tuple[int, int]]) -> str:
-    """The source of `solve_group`. Its lanes are taken by the columns, so the halves are written out in turn."""
+def _forcing(pattern: Pattern) -> tuple[list[str], list[str], list[list[str]]]:
+    """The source of (dA/dθ) y at the point `at`, by the rates' derivatives.
+
+    It gives the lines that come before all points, those for this point, and the terms of each gene state.
+    """
+    m, columns = pattern.block, pattern.columns
+    # By gene state and flow, which is a weight times a probability: the derivatives that multiply it, with their signs.
+    slopes: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for e, (a, b, move, column) in enumerate(pattern.entries):
+        leaving, arriving = (
+            f"weights[{columns} * {point} + {column}] * " * bool(column) + f"y[{m} * {point} + {a}]"
+            for point in ("at", f"from{move}" if move else "at")
+        )
+        if a == b:
+            slopes[a, f"{arriving} - {leaving}"].append(f"+ partials[{e}]")
+        else:
+            slopes[a, leaving].append(f"- partials[{e}]")
+            slopes[b, arriving].append(f"+ partials[{e}]")
+    before = [f"d{k} = zero {' '.join(parts)}" for k, parts in enumerate(slopes.values())]
+    moves = sorted({move for _, _, move, _ in pattern.entries if move})
+    terms = [[f"d{k} * ({flow})" for k, (state, flow) in enumerate(slopes) if state == a] for a in range(m)]
+    return before, [f"from{move} = s.source[{move} * (n + 1) + at]" for move in moves], terms
+
+
+def _step_group(pattern: Pattern, nonzero: set[tuple[int, int]]) -> str:
+    """The source of `step_group`. Its lanes are taken by the parameters, so the halves take turns.
+
+    It has so much to compute at a point that it does not wait for the last one, but on the way outward.
+    """
     m, states, count = pattern.block, range(pattern.block), quads(pattern)
 
-    def flows(half: str, sense: int, state: int) -> list[str]:
-        """The terms of the flow into a state from the half's last point."""
-        entries = pattern.entries_going(sense * _INWARD[half])
-        return [f"{pattern.rate(e, f'w_{half}[{{}}]')} * {half}{a}" for e, a, b, _ in entries if b == state]
+    def flows(half: str, sense: int, state: int, last: str) -> list[str]:
+        """The terms of the flow into a state from the half's last point, whose values have the name `last`."""
+        entries = pattern.entries_going(sense * INWARD[half])
+        return [f"{pattern.rate(e, f'w_{half}[{{}}]')} * {last}{a}" for e, a, b, _ in entries if b == state]
 
-    def apply_inverse(half: str, inflows: list[list[str]], onto: bool) -> list[str]:
-        """Lines that set the half's point of x to the inverse times these sums, or add that `onto` it."""
-        lines = [f"v{a} = {' + '.join(inflow)}" for a, inflow in enumerate(inflows) if inflow]
+    def product_with_inverse(result: str, point: str, side: str, inflowing: list[bool], onto: bool) -> list[str]:
+        """Lines that set a point of x to the inverse times v, or add that `onto` it."""
+        lines = [f"inverse = pointer(s.factors, {8 * m * count} * (lane * (h + 1) + i) + 4 * {side})"]
         for b in states:
-            places = {
-                a: 8 * (a * count + b // 4) + 4 * _HALVES.index(half) + b % 4 for a in states if (b, a) in nonzero
-            }
-            terms = [f"inverse[{place}] * v{a}" for a, place in places.items() if inflows[a]]
-            lines.append(f"{half}{b} = {sum_source([f'x[{m} * {half} + {b}]'] * onto + terms)}")
-        return lines + [f"x[{m} * {half} + {b}] = {half}{b}" for b in states]
+            places = {a: 8 * (a * count + b // 4) + b % 4 for a in states if (b, a) in nonzero and inflowing[a]}
+            terms = [f"x[{m} * {point} + {b}]"] * onto + [f"inverse[{place}] * v{a}" for a, place in places.items()]
+            lines.append(f"{result}{b} = {' + '.join(terms)}")
+        return lines + [f"x[{m} * {point} + {b}] = {result}{b}" for b in states]
 
-    begin = [_POINTS, f"inverse = pointer(s.factors, {8 * m * count} * (lane * (h + 1) + i))"]
-    inward, outward = list(begin), begin + _weights(pattern, "weights", 1)
-    for half in _HALVES:
-        inward += apply_inverse(half, [[f"b[{m} * {half} + {a}]", *flows(half, 1, a)] for a in states], False)
-        outward += apply_inverse(half, [flows(half, -1, a) for a in states], True)
-    both = [[f"b[{m} * h + {a}]", *flows("lower", 1, a), *flows("upper", 1, a)] for a in states]
+    # Inward, the upper half comes first, and then the lower one up to the middle point, which both lead to.
+    slopes, sources, forcing = _forcing(pattern)
+    inward = ["side = int(turn < h)", "i, at = (turn, 2 * h - turn) if side else (turn - h, turn - h)", *sources]
+    for a in states:
+        right_side = [f"extra[stride * at + {a}]", *(f"b{j} * eights(past{j})[{m} * at + {a}]" for j in _AGES)]
+        inward.append(f"v{a} = ({' + '.join(right_side)}) + ({' + '.join(forcing[a]) or 'zero'})")
+    for half, condition in (("upper", "side or at == h"), ("lower", "not side")):
+        point = f"(at - {INWARD[half]})"
+        arrivals = [f"v{a} = {' + '.join([f'v{a}', *flows(half, 1, a, 'last')])}" for a in states]
+        lines = [f"w_{half} = pointer(weights, {pattern.columns} * {point})"]
+        lines += [f"last{a} = x[{m} * {point} + {a}]" for a in states]
+        inward += [f"if i and ({condition}):", *("    " + line for line in lines + arrivals)]
+    inward += product_with_inverse("last", "at", "side", [True] * m, False)
+    outward = [POINTS, *weights_at(pattern, "weights", 1)]
+    for side, half in enumerate(HALVES):
+        inflows = [flows(half, -1, a, half) for a in states]
+        outward += [f"v{a} = {' + '.join(inflow)}" for a, inflow in enumerate(inflows) if inflow]
+        outward += product_with_inverse(half, half, str(side), list(map(bool, inflows)), True)
     return function_source(
-        "solve_group(s, lane, b, x)",
-        [*preamble(pattern), "h, zero = n // 2, eight(0.0)", "w_lower = w_upper = weights"],
-        [f"lower{a} = upper{a} = zero" for a in states],
-        ("for i in range(h):", inward + _weights(pattern, "weights")),
-        ["i = h", *begin, *apply_inverse("lower", both, False), *(f"upper{a} = lower{a}" for a in states)],
+        "step_group(s, lane, ring, head, count, x, y, partials, extra, stride)",
+        [*preamble(pattern), "h, zero = n // 2, eight(0.0)", *_past("8 * s.size * s.groups"), *slopes],
+        ("for turn in range(2 * h + 1):", inward),
+        [f"lower{a} = upper{a} = x[{m} * h + {a}]" for a in states],
         ("for i in range(h - 1, -1, -1):", outward),
-        [f"x[{m} * n + {a}] = zero" for a in states],
     )
 
 
 @cache
 def chain_source(pattern: Pattern) -> str:
-    """The source of a module with the linear solver of a chain. `b` and `x` may be one vector."""
-    factor, nonzero = _factor(pattern)
-    footer = 'SIGNATURES = {"factor": FACTOR, "solve": SOLVE, "solve_group": SOLVE_GROUP}\n'
-    return "\n\n".join([_HEADER, factor, _solve(pattern), _solve_group(pattern, nonzero), footer])
+    """The source of a module with the factorisation of a chain, and its steps."""
+    factor, nonzero = factor_source(pattern)
+    footer = 'SIGNATURES = {"factor": FACTOR, "step": STEP, "step_group": STEP_GROUP}\n'
+    return "\n\n".join([_HEADER, factor, _step(pattern), _step_group(pattern, nonzero), footer])

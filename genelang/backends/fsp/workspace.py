@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from genelang.backends.fsp.block_source import LARGEST_BLOCK, block_source
-from genelang.backends.fsp.chain_source import chain_source, quads
+from genelang.backends.fsp.chain_factor_source import quads
+from genelang.backends.fsp.chain_source import KEPT, chain_source
 from genelang.backends.fsp.dissection import Dissection
 from genelang.backends.fsp.kernels.banded import ROW_EXTRA
 from genelang.backends.fsp.kernels.bdf import TIMES
@@ -157,7 +158,8 @@ class Workspace:
             "scale": scale,
             "rhs": rhs,
             "times": np.zeros(TIMES),
-            "coefficients": np.zeros(2 * TERMS),
+            "coefficients": np.zeros(2 * TERMS + 1),
+            "partials": aligned(entries, 8),
         }
         self._fields = fields | (self._derivative_fields() if groups else {})
         self._systems: list[tuple[dict[str, Any], np.ndarray]] = []  # keeps their memory alive
@@ -254,9 +256,9 @@ class Workspace:
             own = functions(module, "factor", "precondition", "multiply")
             own |= {"factors": np.empty(LANES * self.size), "scratch": np.empty(self.size)}
         elif solver == "chain":
-            own = functions(load(chain_source(projection.pattern)), "factor", "solve")
+            own = functions(load(chain_source(projection.pattern)), "factor", "step")
             shape = projection.points // 2 + 1, quads(projection.pattern), 8
-            own |= {"factors": aligned(LANES, projection.block, *shape), "scratch": aligned(*shape)}
+            own |= {"factors": aligned(LANES, projection.block, *shape), "scratch": aligned(KEPT, *shape)}
         else:
             own = functions(load(block_source(projection.pattern)), "factor", "precondition", "multiply")
             ring = 1 << projection.jumps[0].bit_length()

@@ -41,7 +41,7 @@ def march(address, slots, times, order):
         for lane in range(LANES):
             set_rates(s, t, p, lane)
         call(s.factor, s)
-        _step(s, 0, t, p, order + 1)
+        _step(s, 0, t, p, order + 1, False)
     s.status[HEAD] += 1
 
 

@@ -7,7 +7,9 @@ from scipy import stats
 
 from genelang.backends.fsp.equation import equation_of
 from genelang.backends.fsp.kernels.generator import set_rates
+from genelang.backends.fsp.kernels.steps import solve_directly, step_sensitivities
 from genelang.backends.fsp.kernels.system import LANES, open_system
+from genelang.backends.fsp.kernels.vectors import TERMS
 from genelang.backends.fsp.plan import Tolerances
 from genelang.backends.fsp.projection import Projection
 from genelang.backends.fsp.workspace import Workspace
@@ -25,14 +27,17 @@ SIGMAS = np.array([0.1, 1.0, 7.0, 300.0])
 
 
 @numba.njit
-def solve(address, slots, lane, x, group):
+def solve(address, slots, lane, x, y):
+    """Solves for x in place, and for sensitivities whose right-hand side is the last ones plus the forcing of y."""
     s = open_system(address)
     for own in range(LANES):
         s.sigma[own] = SIGMAS[own]
         set_rates(s, 1.0 * own, pointer(slots, 0), own)
     call(s.factor, s)
-    call(s.solve, s, lane, x, x)
-    call(s.solve_group, s, lane, group, group)
+    solve_directly(s, lane, pointer(x, 0), pointer(x, 0))
+    s.coefficients[TERMS] = 1.0
+    following = pointer(s.sensitivities, 8 * s.size)
+    step_sensitivities(s, 1.0 * lane, pointer(slots, 0), lane, 0, 1, pointer(y, 0), following)
 
 
 def matrix(work, lane):
@@ -57,15 +62,16 @@ def test_a_chain_is_solved_exactly(bound):
     work.prepare(Tolerances(1.0, 1.0, np.ones((1, 2))), np.ones(1), schedule, schedule.slots)
     assert work.solver == "chain"
     for lane in range(LANES):
-        b, x, group = (
-            np.random.default_rng(lane).random((projection.states, 8)),
-            aligned(work.size),
-            aligned(work.size, 8),
-        )
-        x[: len(b)], group[: len(b)] = b[:, 0], b
-        solve(work.address, schedule.slots, lane, x, group)
+        b, (x, y) = np.random.default_rng(lane).random((projection.states, 8)), aligned(2, work.size)
+        x[: len(b)], y[: len(b)], work.sensitivities[0, 0, : len(b)] = b[:, 0], b[:, 1], b
+        solve(work.address, schedule.slots, lane, x, y)
+        assert x == pytest.approx(np.pad(np.linalg.solve(matrix(work, lane), b[:, 0]), (0, work.size - len(b))), 1e-11)
+        # The parameter is the rate of the first reaction, from the first gene state to the last.
+        made = b[::5, 1].copy()
+        b[::5, 0] -= made
+        b[9::5, 0] += made[:-1]
         expected = np.pad(np.linalg.solve(matrix(work, lane), b), ((0, work.size - len(b)), (0, 0)))
-        assert x == pytest.approx(expected[:, 0], rel=1e-11) and group == pytest.approx(expected, rel=1e-11)
+        assert work.sensitivities[1, 0] == pytest.approx(expected, rel=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +88,10 @@ def test_nested_dissection_is_exact(reactions, bounds):
     work = Workspace(projection, np.zeros(projection.states, np.int32), 1, True)
     schedule = Schedule(equation.lowering, model.values())
     work.prepare(Tolerances(1.0, 1.0, np.ones((1, 2))), np.ones(1), schedule, schedule.slots)
-    b, x, group = np.random.default_rng(1).random(projection.states), aligned(work.size), aligned(work.size, 8)
-    x[: len(b)] = group[: len(b), 0] = b
-    solve(work._system("frontal"), schedule.slots, 0, x, group)
+    b, x = np.random.default_rng(1).random(projection.states), aligned(work.size)
+    x[: len(b)] = work.sensitivities[0, 0, : len(b), 0] = b
+    solve(work._system("frontal"), schedule.slots, 0, x, aligned(work.size))
+    group = work.sensitivities[1, 0]
     expected = np.pad(np.linalg.solve(matrix(work, 0), b), (0, work.size - len(b)))
     assert x == pytest.approx(expected, rel=1e-10) and group[:, 0] == pytest.approx(expected, rel=1e-10)
 

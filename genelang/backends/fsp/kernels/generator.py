@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 from genelang.backends.fsp.kernels.system import BAD_ENTRY, BAD_STATE, BAD_WEIGHTS, LANES, open_system
+from genelang.backends.fsp.kernels.vectors import clear
 from genelang.jit.decorators import inlined, kernel, routine
 from genelang.jit.intrinsics import call, pointer
 
@@ -126,11 +127,28 @@ def _transfer(s: Any, e: int, parameter: int, weights: Any, amount: float, y: An
 
 
 @routine
-def add_forcing(s: Any, t: float, p: Any, lane: int, y: Any, out: Any) -> None:
-    """Adds parameter_scale · (dA/dθ) y to `out`, the right-hand sides [group, state, 8] of the sensitivities."""
-    weights = pointer(s.weights, lane * s.weight_stride)
-    # By the product rule: first the derivatives of the rates, and then those of the weights, which are not tabulated.
+def differentiate_rates(s: Any, t: float, p: Any) -> None:
+    """Leaves the derivatives of the rates in `outputs`."""
     _call_by_draw(s, s.rate_derivative_code, s.rate_outputs, t, p)
+
+
+@routine
+def set_partials(s: Any, group: int) -> None:
+    """Fills `partials` for a group, after `differentiate_rates`."""
+    clear(s.partials, 8 * s.entries)
+    for i in range(s.rate_partial_count):
+        e, parameter = s.rate_partials[3 * i], s.rate_partials[3 * i + 1]
+        if parameter // 8 == group:
+            s.partials[8 * e + parameter % 8] = s.outputs[s.rate_partials[3 * i + 2]] * s.parameter_scale[parameter]
+
+
+@routine
+def add_forcing_by_rates(s: Any, lane: int, y: Any, out: Any) -> None:
+    """Adds the rates' part of the *forcing* to `out` [group, state, 8], after `differentiate_rates`.
+
+    The forcing is parameter_scale · (dA/dθ) y, which drives the sensitivities.
+    """
+    weights = pointer(s.weights, lane * s.weight_stride)
     chunk = 1 + _CACHED_ROWS // (s.block * s.groups)
     for first in range(0, s.points, chunk):
         for i in range(s.rate_partial_count):
@@ -138,6 +156,12 @@ def add_forcing(s: Any, t: float, p: Any, lane: int, y: Any, out: Any) -> None:
             amount = s.outputs[s.rate_partials[3 * i + 2]] * s.parameter_scale[parameter]
             if amount != 0:
                 _transfer(s, e, parameter, weights, amount, y, out, range(first, min(first + chunk, s.points)))
+    _clear_outside(s, out)
+
+
+@routine
+def add_forcing_by_weights(s: Any, t: float, p: Any, lane: int, y: Any, out: Any) -> None:
+    """Adds the weights' part of the forcing to `out`. Their derivatives are not tabulated."""
     for variant in range(s.variants):
         if s.first_weight_partial[variant] == s.first_weight_partial[variant + 1]:
             continue

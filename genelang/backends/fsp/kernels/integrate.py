@@ -24,13 +24,13 @@ from genelang.backends.fsp.kernels.bdf import (
     on_ladder,
 )
 from genelang.backends.fsp.kernels.generator import (
-    add_forcing,
     add_leak,
     add_shift,
     has_bad_rate,
     set_rates,
     tabulate_weights,
 )
+from genelang.backends.fsp.kernels.steps import in_ring, step_probabilities, step_sensitivities
 from genelang.backends.fsp.kernels.system import (
     BULK,
     CORRECT,
@@ -39,16 +39,14 @@ from genelang.backends.fsp.kernels.system import (
     FLOOR,
     FROZEN,
     HEAD,
-    HISTORY,
     LANES,
     MOST_STEPS,
     STEPS,
-    TAIL,
     Status,
     open_system,
 )
-from genelang.backends.fsp.kernels.vectors import TERMS, add_difference, clear, combine, distance, group_distance
-from genelang.jit.decorators import inlined, kernel, routine, slow_kernel
+from genelang.backends.fsp.kernels.vectors import TERMS, clear, combine, distance, group_distance
+from genelang.jit.decorators import inlined, kernel, routine
 from genelang.jit.intrinsics import call, pointer
 from genelang.jit.lanes import eights
 from genelang.jit.search import count_up_to
@@ -80,15 +78,9 @@ def _head(s: Any) -> Any:
 
 
 @inlined
-def _in_ring(ring: Any, length: int, step: int) -> Any:
-    """The vector of a step, in a ring of vectors of this length."""
-    return pointer(ring, length * (step % HISTORY))
-
-
-@inlined
 def _present(s: Any) -> tuple[Any, Any]:
     """The probabilities and the sensitivities after the latest accepted step."""
-    return _in_ring(s.history, s.size, _head(s)), _in_ring(s.sensitivities, 8 * s.size * s.groups, _head(s))
+    return in_ring(s.history, s.size, _head(s)), in_ring(s.sensitivities, 8 * s.size * s.groups, _head(s))
 
 
 @routine
@@ -100,18 +92,18 @@ def _report(s: Any, count: int, weights: Any, row: int, reports: Any) -> None:
     """
     head, states, length = _head(s), s.points * s.block, 8 * s.size * s.groups
     probability, error = pointer(reports[0], row * s.classes), pointer(reports[1], row * s.classes)
-    combine(s.history, s.size, head, count, weights, weights, s.guess, s.guess)
+    combine(s.history, s.size, s.size, head, count, weights, weights, s.guess, s.guess)
     for state in range(states):
         probability[s.label[state]] += s.guess[state]
     if s.control[CORRECT]:
-        combine(s.errors, s.size, head, count, weights, weights, s.guess, s.guess)
+        combine(s.errors, s.size, s.size, head, count, weights, weights, s.guess, s.guess)
         for state in range(states):
             probability[s.label[state]] -= s.guess[state]
             error[s.label[state]] += s.guess[state]
     for axis in range(s.axes):
         reports[3][row * s.axes + axis] = abs(s.leak[axis])
     if s.control[DERIVATIVES]:
-        combine(s.sensitivities, length, head, count, weights, weights, s.guess, s.guess)
+        combine(s.sensitivities, length, length, head, count, weights, weights, s.guess, s.guess)
         first = pointer(reports[2], 8 * row * s.classes * s.groups)
         sums, values = eights(first), eights(s.guess)
         for group in range(s.groups):
@@ -124,54 +116,30 @@ def _report(s: Any, count: int, weights: Any, row: int, reports: Any) -> None:
 
 
 @routine
-def _step(s: Any, lane: int, t: float, p: Any, count: int) -> float:
-    """Solves for the values of the next step, from the latest `count`. Gives their local error over the tolerance.
+def _step(s: Any, lane: int, t: float, p: Any, count: int, checked: bool) -> tuple[float, float]:
+    """Solves for the values of the next step, from the latest `count`. Gives local errors over their tolerances.
 
-    The step's matrix is that of `lane`, whose rates were read at the time t with the slots p.
+    The first is that of the probabilities, and the second that of the sensitivities if they are `checked`. The step's
+    matrix is that of `lane`, whose rates were read at the time t with the slots p.
     """
-    head, size = _head(s), s.size
-    a, b = s.coefficients, pointer(s.coefficients, TERMS)
-    defect = coefficients(s.times, head, count, s.sigma[lane], a, b)
+    head, size, a = _head(s), s.size, s.coefficients
+    a[2 * TERMS] = coefficients(s.times, head, count, s.sigma[lane], a, pointer(a, TERMS)) / s.sigma[lane]
     now = s.times[(head + 1) % TIMES]
     # The local error is this share of the distance between the predictor and the solution.
     share = (now - s.times[head % TIMES]) / (now - s.times[(head + 1 - count) % TIMES]) if count > 1 else 0.0
-    y = _in_ring(s.history, size, head + 1)
-    combine(s.history, size, head, count, a, b, s.guess, _right_side(s, y))
     s.status[FAILED] = 0
-    _solve(s, s.solve, lane, _right_side(s, y), s.guess, y, size)
-    error = share * distance(y, s.guess, size, s.control[BULK], s.control[TAIL], s.control[FLOOR])
-    if error <= 1 and s.control[CORRECT]:
-        global_error = _in_ring(s.errors, size, head + 1)
-        rhs = _right_side(s, global_error)
-        combine(s.errors, size, head, count, a, b, global_error, rhs)
-        add_difference(rhs, defect, y, s.guess, size)
-        call(s.solve, s, lane, rhs, global_error)
+    error, other = share * step_probabilities(s, lane, head, count, 1 / share), 0.0
     if error <= 1 and s.control[DERIVATIVES]:
         length = 8 * size * s.groups
-        sensitivities = _in_ring(s.sensitivities, length, head + 1)
-        rhs = _right_side(s, sensitivities)
-        combine(s.sensitivities, length, head, count, a, b, s.guess, rhs)
-        add_forcing(s, t, p, lane, y, rhs)
-        for first in range(0, length, 8 * size):
-            columns, guess = pointer(sensitivities, first), pointer(s.guess, first)
-            _solve(s, s.solve_group, lane, pointer(rhs, first), guess, columns, 8 * size)
-            error = max(error, share * group_distance(columns, guess, size) / (_SENSITIVITY_SLACK * s.control[BULK]))
-    return _UNSOLVED if s.status[FAILED] else _NEGLIGIBLE if error < _NEGLIGIBLE else error
-
-
-@inlined
-def _right_side(s: Any, x: Any) -> Any:
-    """Where to put the right-hand side for x. A direct solver works in place, which spares the processor's cache."""
-    return s.rhs if s.precondition else x
-
-
-@inlined
-def _solve(s: Any, solver: int, lane: int, rhs: Any, guess: Any, x: Any, length: int) -> None:
-    """Calls a linear solver, which starts from the guess if it iterates."""
-    if s.precondition:
-        for i in range(length // 8):
-            eights(x)[i] = eights(guess)[i]
-    call(solver, s, lane, rhs, x)
+        x = in_ring(s.sensitivities, length, head + 1)
+        step_sensitivities(s, t, p, lane, head, count, in_ring(s.history, size, head + 1), x)
+        for first in range(0, length * checked, 8 * size):
+            guess = s.guess if s.step_group else pointer(s.guess, first)
+            if s.step_group:
+                combine(pointer(s.sensitivities, first), length, 8 * size, head, count, a, a, guess, guess)
+            other = max(other, share * group_distance(pointer(x, first), guess, size))
+    other /= _SENSITIVITY_SLACK * s.control[BULK]
+    return _UNSOLVED if s.status[FAILED] else _NEGLIGIBLE if error < _NEGLIGIBLE else error, other
 
 
 @routine
@@ -180,23 +148,20 @@ def _error_at_order(s: Any, order: int) -> float:
     head = _head(s)
     now = s.times[head % TIMES]
     lagrange(s.times, head - 1, order + 1, now, s.coefficients)
-    combine(s.history, s.size, head - 1, order + 1, s.coefficients, s.coefficients, s.guess, s.guess)
-    gap = distance(
-        _in_ring(s.history, s.size, head), s.guess, s.size, s.control[BULK], s.control[TAIL], s.control[FLOOR]
-    )
+    combine(s.history, s.size, s.size, head - 1, order + 1, s.coefficients, s.coefficients, s.guess, s.guess)
+    gap = distance(s, in_ring(s.history, s.size, head), s.guess)
     share = (now - s.times[(head - 1) % TIMES]) / (now - s.times[(head - order - 1) % TIMES])
     return max(gap * share, _NEGLIGIBLE)
 
 
 @routine
-def _best_order(s: Any, order: int, taken: int, step: float) -> tuple[int, float]:
+def _best_order(s: Any, order: int, taken: int, step: float, error: float) -> tuple[int, float]:
     """The order that allows the longest step, and by what factor that is longer than at the present order.
 
-    `taken` counts the steps since the start. From order 3 on, the formulas are unstable for some short waves that drift
-    along the counts. Such a wave shows as differences that fall off slowly, and the order then drops until it is
-    damped.
+    `taken` counts the steps since the start, and `error` is that of the last. From order 3 on, the formulas are
+    unstable for some short waves that drift along the counts. Such a wave shows as differences that fall off slowly,
+    and the order then drops until it is damped.
     """
-    error = _error_at_order(s, order)
     present, best, gain = ideal_step(step, error, order), order, 1.0
     # Just after a start, the higher order is worth taking before it shows a gain.
     settled = taken > _STARTING_STEPS * order
@@ -231,7 +196,7 @@ def _integrate_segment(
     latest = begin if s.control[FROZEN] else max(begin, end - _ROUNDING * abs(end))
     s.times[_head(s) % TIMES] = now = 0.0
     step, ratio = _FIRST_STEP * (min(length, outputs[row] - begin) if row < len(outputs) else length), FIRST_GROWTH
-    order, taken, failures = 1, 0, 0
+    order, taken, failures, own_error, of_sensitivities = 1, 0, 0, 0.0, 0.0
     while now < length:
         while stop < len(stops) and stops[stop] - begin <= now + _REACHED * step:
             stop += 1
@@ -249,13 +214,17 @@ def _integrate_segment(
             s.status[STEPS] += 1
             if step <= _ROUNDING * now or step < _SHORTEST_STEP or s.status[STEPS] > s.control[MOST_STEPS]:
                 return Status.STALLED.value, row
-            error = _step(s, lane, min(begin + then, latest), p, count)
+            # On a chain, the sensitivities' error is extra work. Where steps grow slowly, one in four tells it.
+            checked = lane == planned - 1 or order <= 2 or not s.step_group
+            own_error, measured = _step(s, lane, min(begin + then, latest), p, count, checked)
+            of_sensitivities = measured if checked else of_sensitivities
+            error = of_sensitivities if of_sensitivities > own_error else own_error
             ideal = ideal_step(step, error, order)
             if not error <= 1:
                 break
             earliest, now, taken = ideal if lane == 0 else earliest, then, taken + 1
             s.status[HEAD] += 1
-            y = _in_ring(s.history, s.size, _head(s))
+            y = in_ring(s.history, s.size, _head(s))
             if has_bad_rate(s, lane, y):
                 return Status.BAD_RATE.value, row
             if add_leak(s, lane, y, step) > limits[min(row, len(limits) - 1), 1]:
@@ -265,14 +234,14 @@ def _integrate_segment(
                 _report(s, min(order, taken) + 1, s.coefficients, row, reports)
                 row += 1
         if not error <= 1:
-            failures = failures + 1 if _head(s) == first else 1
+            failures, of_sensitivities = failures + 1 if _head(s) == first else 1, 0.0
             order = max(1, order - (failures > 1))
             least = (_LEAST_RETRY if order > 1 else _LEAST_FIRST_ORDER_RETRY) * step
             step, ratio = on_ladder(max(_RETRY_SAFETY * ideal, least), STEP_RUNGS), 1.0 if even else _RETRY_RATIO
         elif now < length:
             trend = (ideal / earliest) ** (1 / (planned - 1)) if planned > 1 and taken > LANES else 1.0
             if taken > order and ideal < _STILL_RAMPING * step:
-                order, gain = _best_order(s, order, taken, step)
+                order, gain = _best_order(s, order, taken, step, own_error)
                 ideal *= gain
             failures = 0
             step, ratio = next_steps(step, ideal, trend, order, even)

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from genelang.backends.fsp.kernels.banded import eliminate, factor_row
-from genelang.backends.fsp.kernels.generator import add_forcing, has_bad_rate, set_rates, tabulate_weights
+from genelang.backends.fsp.kernels.generator import has_bad_rate, set_rates, tabulate_weights
 from genelang.backends.fsp.kernels.integrate import report_now, restart
+from genelang.backends.fsp.kernels.steps import solve_directly, step_sensitivities
 from genelang.backends.fsp.kernels.system import DERIVATIVES, LANES, Status, open_system
-from genelang.backends.fsp.kernels.vectors import clear
+from genelang.backends.fsp.kernels.vectors import TERMS, clear
 from genelang.jit.decorators import kernel, routine
 from genelang.jit.intrinsics import call, pointer
 from genelang.jit.lanes import eight, eights
@@ -45,10 +46,9 @@ def _differentiate(s: Any, t: float, p: Any, mode: int) -> None:
         s.sink[mode] = max(s.sink[mode], s.largest_rate[e])
     call(s.factor, s)
     length = 8 * s.size
-    clear(s.rhs, length * s.groups)
-    add_forcing(s, t, p, 0, y, s.rhs)
+    clear(s.coefficients, 2 * TERMS)
+    step_sensitivities(s, t, p, 0, 0, 1, y, s.sensitivities)
     for group in range(s.groups):
-        call(s.solve_group, s, 0, pointer(s.rhs, group * length), pointer(s.sensitivities, group * length))
         columns, mass = eights(pointer(s.sensitivities, group * length)), eight(0.0)
         for state in range(s.size):
             mass += columns[state]
@@ -129,7 +129,7 @@ def stationary(address: int, t: float, slots: np.ndarray) -> tuple[int, int, int
     pattern = _freeze(s, t, p, SIGMA, saved)
     clear(s.guess, s.size)
     call(s.factor, s)
-    call(s.solve, s, 0, y, s.guess)
+    solve_directly(s, 0, y, s.guess)
     mass, mode = 0.0, 0
     for state in range(s.size):
         mass += s.guess[state]
@@ -185,7 +185,7 @@ def amplification(address: int, t: float, slots: np.ndarray, mode: int) -> float
             s.rhs[state] += s.rates[e * LANES] * s.weights[point * s.columns + s.column[e]] * y[state]
     clear(s.guess, s.size)
     call(s.factor, s)
-    call(s.solve, s, 0, s.rhs, s.guess)
+    solve_directly(s, 0, s.rhs, s.guess)
     s.sink[mode], largest = 0.0, 0.0
     _open_exits(s, saved)
     for state in range(s.points * s.block):

@@ -20,6 +20,12 @@ A linear solver is these functions, each of which takes the system first:
 
 A direct solver needs no guess, and x may be b. An iterative solver gets its preconditioner as `factor`, `precondition`
 and `precondition_group`, and the product with the matrix as `multiply` and `multiply_group`, all of that form.
+
+A chain has two other functions in place of `solve` and `solve_group`. They build their own right-hand sides from the
+latest `count` vectors of a ring, by `coefficients`, and `steps` says what else they do:
+
+    step(lane, ring, head, count, x, apart)    also solves for the vectors that lie `apart` from the ring's and from x
+    step_group(lane, ring, head, count, x, y, partials, extra, stride)    adds (dA/dθ) y and extra[stride · point + gene]
 """
 
 from enum import IntEnum
@@ -37,8 +43,9 @@ HISTORY = 7  # vectors in the integrator's ring: those that a formula reads, and
 HEAD, FAILED, BAD_STATE, BAD_ENTRY, STEPS, BAD_WEIGHTS = range(6)
 
 # In `control`: the three numbers of a step's tolerance (see `vectors.distance`), the most steps, whether to solve for
-# the global error and for the sensitivities, and whether the rates stay as they are at the beginning.
-BULK, TAIL, FLOOR, MOST_STEPS, CORRECT, DERIVATIVES, FROZEN, CONTROL_ENTRIES = range(8)
+# the global error and for the sensitivities, whether the rates stay as they are at the beginning, and the last step's
+# distance from its predictor.
+BULK, TAIL, FLOOR, MOST_STEPS, CORRECT, DERIVATIVES, FROZEN, DISTANCE, CONTROL_ENTRIES = range(9)
 
 
 class Status(IntEnum):
@@ -65,6 +72,7 @@ _INTEGERS = [
     # The addresses of the model's generated code, and of the linear solver:
     *("rate_code", "rate_derivative_code", "weight_code", "weight_derivative_code"),
     *("factor", "solve", "solve_group", "precondition", "precondition_group", "multiply", "multiply_group"),
+    *("step", "step_group"),
 ]
 _INDICES = [
     *("gene_from", "gene_to", "move", "column"),  # [entry]
@@ -86,6 +94,7 @@ _FLOATS = [
     *("point_counts", "variant_counts"),  # [point or variant, variable]: their sum is x of generated code
     *("x", "outputs"),  # arguments and results of generated code
     "rates",  # [entry, lane]
+    "partials",  # [entry, 8]: parameter_scale times the derivatives of the rates, for one group
     "largest_rate",  # [entry]: so far in this solve
     "weights",  # [lane or 1, point + 1, column]
     "sigma",  # [lane]
@@ -98,7 +107,7 @@ _FLOATS = [
     "boundary",  # [axis]: the lowest count from which a move that is no burst leaves the projection
     "control",
     "times",  # a ring of the steps' ends
-    "coefficients",  # of the present step's formula
+    "coefficients",  # the past values' weights in the predictor and in the right-hand side, and the defect over σ
     "failure_time",
 ]
 SYSTEM = Struct(
@@ -109,4 +118,7 @@ open_system = opener(SYSTEM)
 # The signatures of a linear solver's functions.
 FACTOR = types.void(SYSTEM)
 SOLVE = types.void(SYSTEM, INTEGER, FLOATS, FLOATS)
-SOLVE_GROUP = types.void(SYSTEM, INTEGER, types.CPointer(EIGHT), types.CPointer(EIGHT))
+_GROUP = types.CPointer(EIGHT)
+SOLVE_GROUP = types.void(SYSTEM, INTEGER, _GROUP, _GROUP)
+STEP = types.void(SYSTEM, INTEGER, FLOATS, INTEGER, INTEGER, FLOATS, INTEGER)
+STEP_GROUP = types.void(SYSTEM, INTEGER, FLOATS, INTEGER, INTEGER, _GROUP, FLOATS, _GROUP, _GROUP, INTEGER)

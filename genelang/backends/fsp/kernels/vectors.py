@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from genelang.backends.fsp.kernels.system import HISTORY
+from genelang.backends.fsp.kernels.system import BULK, FLOOR, HISTORY, TAIL
 from genelang.jit.decorators import inlined, routine
 from genelang.jit.intrinsics import address_of, pointer
 from genelang.jit.lanes import eight, eights, larger, unpack
@@ -33,10 +33,10 @@ def clear(vector: Any, length: int) -> None:
 
 
 @inlined
-def _past(ring: Any, length: int, head: int, age: int, count: int) -> Any:
+def past(ring: Any, length: int, head: int, age: int, count: int) -> Any:
     """The vector of a ring that is `age` steps older than step `head`."""
     # A term beyond `count` has a zero coefficient, and reads a vector that is in the cache anyway.
-    return eights(pointer(ring, length * ((head - min(age, count - 1)) % HISTORY)))
+    return pointer(ring, length * ((head - min(age, count - 1)) % HISTORY))
 
 
 @inlined
@@ -46,14 +46,17 @@ def _weighted(a: Any, y: Any, i: int) -> Any:
 
 
 @routine
-def combine(ring: Any, length: int, head: int, count: int, a: Any, b: Any, first: Any, second: Any) -> None:
+def combine(
+    ring: Any, stride: int, length: int, head: int, count: int, a: Any, b: Any, first: Any, second: Any
+) -> None:
     """first = Σ a[j] y[head − j] and second = Σ b[j] y[head − j], over the latest `count` vectors of a ring.
 
-    If the two results are to be in one place, only the second is computed.
+    Those lie `stride` apart. If the two results are to be in one place, only the second is computed.
     """
     y = (
-        _past(ring, length, head, 0, count), _past(ring, length, head, 1, count), _past(ring, length, head, 2, count),
-        _past(ring, length, head, 3, count), _past(ring, length, head, 4, count), _past(ring, length, head, 5, count),
+        eights(past(ring, stride, head, 0, count)), eights(past(ring, stride, head, 1, count)),
+        eights(past(ring, stride, head, 2, count)), eights(past(ring, stride, head, 3, count)),
+        eights(past(ring, stride, head, 4, count)), eights(past(ring, stride, head, 5, count)),
     )  # fmt: skip
     of_first, of_second = (a[0], a[1], a[2], a[3], a[4], a[5]), (b[0], b[1], b[2], b[3], b[4], b[5])
     one, two = eights(first), eights(second)
@@ -73,21 +76,27 @@ def add_difference(out: Any, scale: float, plus: Any, minus: Any, length: int) -
         result[i] += scale * (a[i] - b[i])
 
 
+@inlined
+def over_tolerance(s: Any, summed: Any, worst: Any) -> float:
+    """The `distance`, from the lanes' sums of the gaps and their largest relative gaps."""
+    norm = total(summed) / s.control[BULK]
+    return max(norm, largest(worst) / s.control[TAIL]) if norm == norm else math.inf
+
+
 @routine
-def distance(vector: Any, guess: Any, length: int, bulk: float, tail: float, floor: float) -> float:
+def distance(s: Any, vector: Any, guess: Any) -> float:
     """How far a vector is from a guess, where 1 is the most that the tolerances allow. It is infinite for a NaN.
 
-    That is the larger of the L1 distance over `bulk`, and of the largest relative one over `tail`. `floor` is added to
-    each probability in the latter, so that those below it need not be resolved.
+    That is the larger of the L1 distance over BULK, and of the largest relative one over TAIL. FLOOR is added to each
+    probability in the latter, so that those below it need not be resolved.
     """
     y, z = eights(vector), eights(guess)
-    summed, worst = eight(0.0), eight(0.0)
-    for i in range(length // 8):
+    summed, worst, floor = eight(0.0), eight(0.0), s.control[FLOOR]
+    for i in range(s.size // 8):
         gap = abs(y[i] - z[i])
         summed += gap
         worst = larger(gap / (abs(y[i]) + floor), worst)
-    norm = total(summed) / bulk
-    return max(norm, largest(worst) / tail) if norm == norm else math.inf
+    return over_tolerance(s, summed, worst)
 
 
 @routine
