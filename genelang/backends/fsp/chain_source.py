@@ -77,7 +77,8 @@ def _step(pattern: Pattern) -> str:
         for k, name in enumerate("yz"):
             lines += [f"u{a} = {picked(f'v_{name}', [a] * 4)}" for a in range(m)]
             for q in each:
-                terms = [f"kept[{KEPT * q + k}]"] * onto_kept + [f"inverse[{a * count + q}] * u{a}" for a in range(m)]
+                terms = [f"inverse[{a * count + q}] * u{a}" for a in range(m)]
+                terms[m // 2 : m // 2] = [f"kept[{KEPT * q + k}]"] * onto_kept  # where it lengthens no chain of sums
                 lines.append(f"{name}{q} = {sum_source(terms)}")
         return lines
 
@@ -86,8 +87,12 @@ def _step(pattern: Pattern) -> str:
         return ", ".join(f"pointer({vector}, {name}_{half})" for half in HALVES)
 
     def places(q: int) -> list[str]:
-        """Lines that find a quad of y and z."""
-        return [f"y_{half} = {m} * {half} + {4 * q}; z_{half} = y_{half} + apart" for half in HALVES]
+        """Lines that find a quad of y and z.
+
+        Move 0 leads to the point itself. Reading it keeps the compiler from stepping a pointer along each past vector,
+        for which there are too few registers.
+        """
+        return [f"y_{half} = {m} * s.target[{half}] + {4 * q}; z_{half} = y_{half} + apart" for half in HALVES]
 
     begin = [POINTS, f"kept = pointer(eights(s.scratch), {KEPT * count} * i)"]
     inward, outward = list(begin), [*begin, "if i < h:"]

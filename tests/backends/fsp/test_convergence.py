@@ -12,7 +12,7 @@ from genelang.backends.fsp.equation import equation_of
 from genelang.backends.fsp.kernels.bdf import HIGHEST_ORDER, TIMES, lay_out_steps
 from genelang.backends.fsp.kernels.generator import set_rates
 from genelang.backends.fsp.kernels.integrate import _step
-from genelang.backends.fsp.kernels.system import HEAD, LANES, open_system
+from genelang.backends.fsp.kernels.system import HEAD, LANES, SLACK, open_system
 from genelang.backends.fsp.plan import Tolerances
 from genelang.backends.fsp.projection import Projection
 from genelang.backends.fsp.workspace import Workspace
@@ -53,6 +53,7 @@ def errors(order, steps, unevenness):
     work.prepare(Tolerances(np.inf, np.inf, np.ones((1, 2))), np.empty(0), schedule, schedule.slots)
     grid = np.arange(-order, steps + 1) / steps
     times = END * (grid + unevenness * np.sin(2 * np.pi * grid))
+    work.control[SLACK] = 1.0
     work.history[: order + 1, : len(COUNTS)] = [exact(t) for t in times[: order + 1]]
     march(work.address, schedule.slots, times, order)
     plain = work.history[work.head, : len(COUNTS)] - exact(END)

@@ -1,8 +1,11 @@
 """Backward differentiation formulas (BDF) on uneven steps, and the choice of the steps' lengths.
 
 With P the polynomial through the last k + 1 values, the formula of order k is  y′ = P′ + σ (y − P),  so a step solves
-(σ − A) y = σ P − P′. Times lie in a ring of `TIMES`, indexed by the step's number, and `head` is that of the latest
-value.
+(σ − A) y = σ P − P′. Any σ gives that order. The plain formula has σ = Σ 1 / (t − tⱼ) over the last k times, and one
+more term would give the next order. A share of that term takes as much off the error, at a little cost in stability:
+these are the numerical differentiation formulas of Shampine and Reichelt 1997.
+
+Times lie in a ring of `TIMES`, indexed by the step's number, and `head` is that of the latest value.
 """
 
 import math
@@ -17,8 +20,10 @@ from genelang.jit.decorators import inlined, routine
 TIMES = 16  # enough for the values that a formula reads, and for the steps that are laid out ahead
 STEP_RUNGS = 16  # in a doubling, on the ladder that the lengths of steps come from
 HIGHEST_ORDER = 5  # that of order 6 is stable in too narrow a sector
+# That share by order, −κ γ (k + 1) in their terms. The first order has none, or its quick growth would amplify rounding.
+NEXT_SHARE = (0.0, 0.0, 0.5, 0.6, 0.43, 0.0)
 TARGET = 0.3  # the error that steps aim at, where 1 is the most that is accepted
-# The most that one step may exceed the last, by order, with the formulas still stable over a run of such steps.
+# The most that one step may exceed the last, by order, so that a run of such steps hardly amplifies errors.
 _GROWTH = (0.0, 30.0, 2.3, 1.6, 1.35, 1.2)
 FIRST_GROWTH = _GROWTH[1]
 _STRETCH = 1.05  # a step may be this much longer, if it then reaches its goal
@@ -81,11 +86,10 @@ def lay_out_steps(
         if goal - now < 2 * step:
             step, ratio = goal - now if last else (goal - now) / 2, 1.0
         t = times[(head + lane + 1) % TIMES] = goal if last else now + step
-        leading = reciprocal_sum(times, head + lane, order, t)
-        if even:
-            leading = 0.0
-            for j in range(order):
-                leading += 1 / ((j + 1) * step)
+        leading = 0.0
+        for j in range(order + (NEXT_SHARE[order] > 0)):
+            span = (j + 1) * step if even else t - times[(head + lane - j) % TIMES]
+            leading += (NEXT_SHARE[order] if j == order else 1.0) / span
         for rest in range(lane, LANES):
             sigma[rest] = leading
         if last:

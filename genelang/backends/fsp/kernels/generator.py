@@ -86,6 +86,15 @@ def has_bad_rate(s: Any, lane: int, y: Any) -> bool:
 
 
 @routine
+def fastest_move(s: Any) -> float:
+    """The highest rate of a transition that changes a count, at the last point and in lane 0."""
+    fastest, weights = 0.0, pointer(s.weights, (s.points - 1) * s.columns)
+    for e in range(s.entries):
+        fastest = max(fastest, s.rates[e * LANES] * weights[s.column[e]] * (s.move[e] != 0))
+    return fastest
+
+
+@routine
 def add_leak(s: Any, lane: int, y: Any, duration: float) -> float:
     """Adds the flow out of y over a duration to the leak of each axis, and gives the total leak."""
     weights = pointer(s.weights, lane * s.weight_stride)

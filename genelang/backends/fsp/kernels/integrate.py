@@ -13,7 +13,7 @@ import numpy as np
 
 from genelang.backends.fsp.kernels.bdf import (
     FIRST_GROWTH,
-    HIGHEST_ORDER,
+    NEXT_SHARE,
     STEP_RUNGS,
     TIMES,
     coefficients,
@@ -23,6 +23,7 @@ from genelang.backends.fsp.kernels.bdf import (
     next_steps,
     on_ladder,
 )
+from genelang.backends.fsp.kernels.control import NEGLIGIBLE, best_order, next_slack
 from genelang.backends.fsp.kernels.generator import (
     add_leak,
     add_shift,
@@ -30,7 +31,7 @@ from genelang.backends.fsp.kernels.generator import (
     set_rates,
     tabulate_weights,
 )
-from genelang.backends.fsp.kernels.steps import in_ring, step_probabilities, step_sensitivities
+from genelang.backends.fsp.kernels.steps import in_ring, latest_step, step_probabilities, step_sensitivities
 from genelang.backends.fsp.kernels.system import (
     BULK,
     CORRECT,
@@ -41,25 +42,20 @@ from genelang.backends.fsp.kernels.system import (
     HEAD,
     LANES,
     MOST_STEPS,
+    SLACK,
     STEPS,
     Status,
     open_system,
 )
-from genelang.backends.fsp.kernels.vectors import TERMS, clear, combine, distance, group_distance
+from genelang.backends.fsp.kernels.vectors import TERMS, clear, combine, group_distance
 from genelang.jit.decorators import inlined, kernel, routine
 from genelang.jit.intrinsics import call, pointer
 from genelang.jit.lanes import eights
 from genelang.jit.search import count_up_to
 
-# Smaller errors, over their tolerance, count as this one, so that rounding noise decides no step and no order.
-_NEGLIGIBLE = 3e-4
 _SENSITIVITY_SLACK = 100.0  # sensitivities may be this much less accurate than p
 _UNSOLVED = 100.0  # the error of a step whose linear solver has failed: a shorter step has an easier matrix
 
-# The order drops where one backward difference is above this share of the one before, and rises only below this one.
-_LOWER_FROM, _RAISE_BELOW = 0.4, 0.35
-_WORTH_LOWERING = 1.1  # the gain in step for which the order drops otherwise
-_STARTING_STEPS = 6  # for each order: until then, the differences still show the start
 _STILL_RAMPING = 100  # times the last step: while the ideal one is longer, the first order grows fastest
 
 _FIRST_STEP = 1e-10  # of the way to the first output; it has no error estimate, and needs none at this size
@@ -72,15 +68,9 @@ _RETRY_SAFETY, _LEAST_RETRY, _LEAST_FIRST_ORDER_RETRY, _RETRY_RATIO = 0.9, 0.25,
 
 
 @inlined
-def _head(s: Any) -> Any:
-    """The number of the latest accepted step."""
-    return np.int64(s.status[HEAD])
-
-
-@inlined
 def _present(s: Any) -> tuple[Any, Any]:
     """The probabilities and the sensitivities after the latest accepted step."""
-    return in_ring(s.history, s.size, _head(s)), in_ring(s.sensitivities, 8 * s.size * s.groups, _head(s))
+    return in_ring(s.history, s.size, latest_step(s)), in_ring(s.sensitivities, 8 * s.size * s.groups, latest_step(s))
 
 
 @routine
@@ -90,7 +80,7 @@ def _report(s: Any, count: int, weights: Any, row: int, reports: Any) -> None:
     Those are pointers to the probability and its error [row, class], the derivatives [row, class, 8 · group], and the
     leak [row, axis].
     """
-    head, states, length = _head(s), s.points * s.block, 8 * s.size * s.groups
+    head, states, length = latest_step(s), s.points * s.block, 8 * s.size * s.groups
     probability, error = pointer(reports[0], row * s.classes), pointer(reports[1], row * s.classes)
     combine(s.history, s.size, s.size, head, count, weights, weights, s.guess, s.guess)
     for state in range(states):
@@ -122,11 +112,12 @@ def _step(s: Any, lane: int, t: float, p: Any, count: int, checked: bool) -> tup
     The first is that of the probabilities, and the second that of the sensitivities if they are `checked`. The step's
     matrix is that of `lane`, whose rates were read at the time t with the slots p.
     """
-    head, size, a = _head(s), s.size, s.coefficients
+    head, size, a = latest_step(s), s.size, s.coefficients
     a[2 * TERMS] = coefficients(s.times, head, count, s.sigma[lane], a, pointer(a, TERMS)) / s.sigma[lane]
     now = s.times[(head + 1) % TIMES]
     # The local error is this share of the distance between the predictor and the solution.
     share = (now - s.times[head % TIMES]) / (now - s.times[(head + 1 - count) % TIMES]) if count > 1 else 0.0
+    share *= (1 - NEXT_SHARE[count - 1]) / s.control[SLACK]
     s.status[FAILED] = 0
     error, other = share * step_probabilities(s, lane, head, count, 1 / share), 0.0
     if error <= 1 and s.control[DERIVATIVES]:
@@ -139,46 +130,7 @@ def _step(s: Any, lane: int, t: float, p: Any, count: int, checked: bool) -> tup
                 combine(pointer(s.sensitivities, first), length, 8 * size, head, count, a, a, guess, guess)
             other = max(other, share * group_distance(pointer(x, first), guess, size))
     other /= _SENSITIVITY_SLACK * s.control[BULK]
-    return _UNSOLVED if s.status[FAILED] else _NEGLIGIBLE if error < _NEGLIGIBLE else error, other
-
-
-@routine
-def _error_at_order(s: Any, order: int) -> float:
-    """What the last step's error would have been at this order."""
-    head = _head(s)
-    now = s.times[head % TIMES]
-    lagrange(s.times, head - 1, order + 1, now, s.coefficients)
-    combine(s.history, s.size, s.size, head - 1, order + 1, s.coefficients, s.coefficients, s.guess, s.guess)
-    gap = distance(s, in_ring(s.history, s.size, head), s.guess)
-    share = (now - s.times[(head - 1) % TIMES]) / (now - s.times[(head - order - 1) % TIMES])
-    return max(gap * share, _NEGLIGIBLE)
-
-
-@routine
-def _best_order(s: Any, order: int, taken: int, step: float, error: float) -> tuple[int, float]:
-    """The order that allows the longest step, and by what factor that is longer than at the present order.
-
-    `taken` counts the steps since the start, and `error` is that of the last. From order 3 on, the formulas are
-    unstable for some short waves that drift along the counts. Such a wave shows as differences that fall off slowly,
-    and the order then drops until it is damped.
-    """
-    present, best, gain = ideal_step(step, error, order), order, 1.0
-    # Just after a start, the higher order is worth taking before it shows a gain.
-    settled = taken > _STARTING_STEPS * order
-    if order > 1:
-        lower = _error_at_order(s, order - 1)
-        ratio = ideal_step(step, lower, order - 1) / present
-        if settled and order > 2 and (order + 1) * error > _LOWER_FROM * order * lower:
-            return order - 1, ratio
-        if ratio > _WORTH_LOWERING:
-            best, gain = order - 1, ratio
-    if order < min(HIGHEST_ORDER, taken - 1):
-        higher = _error_at_order(s, order + 1)
-        ratio = ideal_step(step, higher, order + 1) / present
-        falls_fast = (order + 2) * higher < _RAISE_BELOW * (order + 1) * error
-        if (ratio > gain and falls_fast) if settled else 2 * ratio > gain:
-            best, gain = order + 1, ratio
-    return best, gain
+    return _UNSOLVED if s.status[FAILED] else NEGLIGIBLE if error < NEGLIGIBLE else error, other
 
 
 @routine
@@ -194,15 +146,16 @@ def _integrate_segment(
     length, stop = end - begin, count_up_to(stops, begin)
     # A rate may be undefined just beyond the end, which can lie a rounding error past its switch.
     latest = begin if s.control[FROZEN] else max(begin, end - _ROUNDING * abs(end))
-    s.times[_head(s) % TIMES] = now = 0.0
+    s.times[latest_step(s) % TIMES] = now = 0.0
     step, ratio = _FIRST_STEP * (min(length, outputs[row] - begin) if row < len(outputs) else length), FIRST_GROWTH
+    s.control[SLACK] = 1.0
     order, taken, failures, own_error, of_sensitivities = 1, 0, 0, 0.0, 0.0
     while now < length:
         while stop < len(stops) and stops[stop] - begin <= now + _REACHED * step:
             stop += 1
         goal = min(length, stops[stop] - begin) if stop < len(stops) else length
         s.control[FLOOR] = limits[min(row, len(limits) - 1), 0]
-        first, even = _head(s), s.even_steps != 0
+        first, even = latest_step(s), s.even_steps != 0
         planned = lay_out_steps(s.times, first, order, step, ratio, goal, even, s.sigma)
         for lane in range(LANES):
             set_rates(s, min(begin + s.times[(first + min(lane + 1, planned)) % TIMES], latest), p, lane)
@@ -224,28 +177,31 @@ def _integrate_segment(
                 break
             earliest, now, taken = ideal if lane == 0 else earliest, then, taken + 1
             s.status[HEAD] += 1
-            y = in_ring(s.history, s.size, _head(s))
+            y = in_ring(s.history, s.size, latest_step(s))
             if has_bad_rate(s, lane, y):
                 return Status.BAD_RATE.value, row
             if add_leak(s, lane, y, step) > limits[min(row, len(limits) - 1), 1]:
                 return Status.LEAKS.value, row
             while row < len(outputs) and outputs[row] - begin <= now:
-                lagrange(s.times, _head(s), min(order, taken) + 1, outputs[row] - begin, s.coefficients)
+                lagrange(s.times, latest_step(s), min(order, taken) + 1, outputs[row] - begin, s.coefficients)
                 _report(s, min(order, taken) + 1, s.coefficients, row, reports)
                 row += 1
         if not error <= 1:
-            failures, of_sensitivities = failures + 1 if _head(s) == first else 1, 0.0
+            failures, of_sensitivities = failures + 1 if latest_step(s) == first else 1, 0.0
             order = max(1, order - (failures > 1))
             least = (_LEAST_RETRY if order > 1 else _LEAST_FIRST_ORDER_RETRY) * step
             step, ratio = on_ladder(max(_RETRY_SAFETY * ideal, least), STEP_RUNGS), 1.0 if even else _RETRY_RATIO
         elif now < length:
             trend = (ideal / earliest) ** (1 / (planned - 1)) if planned > 1 and taken > LANES else 1.0
             if taken > order and ideal < _STILL_RAMPING * step:
-                order, gain = _best_order(s, order, taken, step, own_error)
-                ideal *= gain
+                order, gain = best_order(s, order, taken, step, own_error)
+                wait = (outputs[row] - begin if row < len(outputs) else length) - now
+                slack = next_slack(s, planned - 1, taken, step, wait)
+                ideal *= gain * (slack / s.control[SLACK]) ** (1 / (order + 1))
+                s.control[SLACK] = slack
             failures = 0
             step, ratio = next_steps(step, ideal, trend, order, even)
-            if order == 1 and error == _NEGLIGIBLE:
+            if order == 1 and error == NEGLIGIBLE:
                 ratio = FIRST_GROWTH
     return Status.DONE.value, row
 
@@ -268,7 +224,7 @@ def advance(
     if s.fitted_weights:
         tabulate_weights(s, 0.0, pointer(slots, 0), 0)
     status, row = Status.DONE.value, np.int64(0)
-    lagrange(s.times, _head(s), 1, 0.0, s.coefficients)
+    lagrange(s.times, latest_step(s), 1, 0.0, s.coefficients)
     while row < len(outputs) and outputs[row] <= edges[0]:
         _report(s, 1, s.coefficients, row, reports)
         row += 1
@@ -292,7 +248,7 @@ def report_now(
 ) -> None:
     """Reports the present values in every row, with no need of the integrator."""
     s = open_system(address)
-    lagrange(s.times, _head(s), 1, 0.0, s.coefficients)
+    lagrange(s.times, latest_step(s), 1, 0.0, s.coefficients)
     reports = pointer(probability, 0), pointer(error, 0), pointer(derivatives, 0), pointer(lost, 0)
     for row in range(len(probability)):
         _report(s, 1, s.coefficients, row, reports)

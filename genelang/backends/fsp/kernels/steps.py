@@ -2,10 +2,12 @@
 
 A step's matrix σ − A serves three systems: for the probabilities y, their global error, and their sensitivities. The
 global error is driven by the step's defect, which is a multiple of y − P and so is known only with y. A chain solves
-for both at once, and then adds the defect over σ: that is the same but for a term of higher order.
+for both at once with the last step's defect, and then adds the difference over σ, which leaves a term of higher order.
 """
 
 from typing import Any
+
+import numpy as np
 
 from genelang.backends.fsp.kernels.generator import (
     add_forcing_by_rates,
@@ -13,11 +15,17 @@ from genelang.backends.fsp.kernels.generator import (
     differentiate_rates,
     set_partials,
 )
-from genelang.backends.fsp.kernels.system import CORRECT, DISTANCE, HISTORY
+from genelang.backends.fsp.kernels.system import CORRECT, DISTANCE, HEAD, HISTORY
 from genelang.backends.fsp.kernels.vectors import TERMS, add_difference, clear, combine, distance
 from genelang.jit.decorators import inlined, routine
 from genelang.jit.intrinsics import address_of, call, pointer
 from genelang.jit.lanes import eights
+
+
+@inlined
+def latest_step(s: Any) -> Any:
+    """The number of the latest accepted step."""
+    return np.int64(s.status[HEAD])
 
 
 @inlined

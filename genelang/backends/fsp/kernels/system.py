@@ -22,10 +22,12 @@ A direct solver needs no guess, and x may be b. An iterative solver gets its pre
 and `precondition_group`, and the product with the matrix as `multiply` and `multiply_group`, all of that form.
 
 A chain has two other functions in place of `solve` and `solve_group`. They build their own right-hand sides from the
-latest `count` vectors of a ring, by `coefficients`, and `steps` says what else they do:
+latest `count` vectors of a ring, by `coefficients`:
 
-    step(lane, ring, head, count, x, apart)    also solves for the vectors that lie `apart` from the ring's and from x
-    step_group(lane, ring, head, count, x, y, partials, extra, stride)    adds (dA/dθ) y and extra[stride · point + gene]
+    step(lane, ring, head, count, x, apart)
+        also solves for the global error, which lies `apart` from the ring's vectors and from x, and sets DISTANCE
+    step_group(lane, ring, head, count, x, y, partials, extra, stride)
+        adds the forcing of y by the rates' `partials`, and extra[stride · point + gene]
 """
 
 from enum import IntEnum
@@ -43,9 +45,9 @@ HISTORY = 7  # vectors in the integrator's ring: those that a formula reads, and
 HEAD, FAILED, BAD_STATE, BAD_ENTRY, STEPS, BAD_WEIGHTS = range(6)
 
 # In `control`: the three numbers of a step's tolerance (see `vectors.distance`), the most steps, whether to solve for
-# the global error and for the sensitivities, whether the rates stay as they are at the beginning, and the last step's
-# distance from its predictor.
-BULK, TAIL, FLOOR, MOST_STEPS, CORRECT, DERIVATIVES, FROZEN, DISTANCE, CONTROL_ENTRIES = range(9)
+# the global error and for the sensitivities, whether the rates stay as they are at the beginning, the last step's
+# distance from its predictor, and the factor by which its error may exceed the tolerance (see `control`).
+BULK, TAIL, FLOOR, MOST_STEPS, CORRECT, DERIVATIVES, FROZEN, DISTANCE, SLACK, CONTROL_ENTRIES = range(10)
 
 
 class Status(IntEnum):
