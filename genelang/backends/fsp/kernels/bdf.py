@@ -20,7 +20,7 @@ from genelang.jit.decorators import inlined, routine
 TIMES = 16  # enough for the values that a formula reads, and for the steps that are laid out ahead
 STEP_RUNGS = 16  # in a doubling, on the ladder that the lengths of steps come from
 HIGHEST_ORDER = 5  # that of order 6 is stable in too narrow a sector
-# That share by order, −κ γ (k + 1) in their terms. The first order has none, or its quick growth would amplify rounding.
+# That share by order, −κ γ (k + 1) in their terms. At order 1, whose steps grow fast, it would amplify rounding.
 NEXT_SHARE = (0.0, 0.0, 0.5, 0.6, 0.43, 0.0)
 TARGET = 0.3  # the error that steps aim at, where 1 is the most that is accepted
 # The most that one step may exceed the last, by order, so that a run of such steps hardly amplifies errors.

@@ -54,6 +54,7 @@ from genelang.jit.lanes import eights
 from genelang.jit.search import count_up_to
 
 _SENSITIVITY_SLACK = 100.0  # sensitivities may be this much less accurate than p
+_NO_LIMIT = 0.02  # an error of p, over its tolerance, below which the sensitivities may be what limits the step
 _UNSOLVED = 100.0  # the error of a step whose linear solver has failed: a shorter step has an easier matrix
 
 _STILL_RAMPING = 100  # times the last step: while the ideal one is longer, the first order grows fastest
@@ -109,8 +110,9 @@ def _report(s: Any, count: int, weights: Any, row: int, reports: Any) -> None:
 def _step(s: Any, lane: int, t: float, p: Any, count: int, checked: bool) -> tuple[float, float]:
     """Solves for the values of the next step, from the latest `count`. Gives local errors over their tolerances.
 
-    The first is that of the probabilities, and the second that of the sensitivities if they are `checked`. The step's
-    matrix is that of `lane`, whose rates were read at the time t with the slots p.
+    The first is that of the probabilities. The second is that of the sensitivities, if they are `checked` or the first
+    is too small to limit the step, and else negative. The step's matrix is that of `lane`, whose rates were read at
+    the time t with the slots p.
     """
     head, size, a = latest_step(s), s.size, s.coefficients
     a[2 * TERMS] = coefficients(s.times, head, count, s.sigma[lane], a, pointer(a, TERMS)) / s.sigma[lane]
@@ -119,12 +121,12 @@ def _step(s: Any, lane: int, t: float, p: Any, count: int, checked: bool) -> tup
     share = (now - s.times[head % TIMES]) / (now - s.times[(head + 1 - count) % TIMES]) if count > 1 else 0.0
     share *= (1 - NEXT_SHARE[count - 1]) / s.control[SLACK]
     s.status[FAILED] = 0
-    error, other = share * step_probabilities(s, lane, head, count, 1 / share), 0.0
+    error, other = share * step_probabilities(s, lane, head, count, 1 / share), -1.0
     if error <= 1 and s.control[DERIVATIVES]:
         length = 8 * size * s.groups
         x = in_ring(s.sensitivities, length, head + 1)
         step_sensitivities(s, t, p, lane, head, count, in_ring(s.history, size, head + 1), x)
-        for first in range(0, length * checked, 8 * size):
+        for first in range(0, length * (checked or error < _NO_LIMIT), 8 * size):
             guess = s.guess if s.step_group else pointer(s.guess, first)
             if s.step_group:
                 combine(pointer(s.sensitivities, first), length, 8 * size, head, count, a, a, guess, guess)
@@ -167,10 +169,10 @@ def _integrate_segment(
             s.status[STEPS] += 1
             if step <= _ROUNDING * now or step < _SHORTEST_STEP or s.status[STEPS] > s.control[MOST_STEPS]:
                 return Status.STALLED.value, row
-            # On a chain, the sensitivities' error is extra work. Where steps grow slowly, one in four tells it.
-            checked = lane == planned - 1 or order <= 2 or not s.step_group
+            # On a chain, the sensitivities' error is extra work. One step in four tells it; a rough solve needs none.
+            checked = not s.step_group or (lane == planned - 1 and s.control[CORRECT] != 0)
             own_error, measured = _step(s, lane, min(begin + then, latest), p, count, checked)
-            of_sensitivities = measured if checked else of_sensitivities
+            of_sensitivities = measured if measured >= 0 else of_sensitivities
             error = of_sensitivities if of_sensitivities > own_error else own_error
             ideal = ideal_step(step, error, order)
             if not error <= 1:
