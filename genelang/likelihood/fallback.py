@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 
 from genelang.backends.base import Accuracy, Backend, CannotResolve, Contributions, Evaluation, RowTerm
+from genelang.backends.quick import QuickFunction, quick_sum
 from genelang.data.cells import Cells
 from genelang.data.parameter_space import ParameterSpace
 from genelang.ir.network import Network
@@ -55,6 +56,9 @@ class FallbackTerm:
         found, served = self._first_able(lambda term, own: term.evaluate(x, derivatives, accuracy, own), plan, accuracy)
         value, error, gradient, information, own = found
         return Evaluation(value, error, gradient, information, _Plan(served, own))
+
+    def quick_function(self, x: np.ndarray) -> QuickFunction | None:
+        return quick_sum([self._term(0)], x)
 
     def row_table(
         self, x: np.ndarray, derivatives: bool, accuracy: Accuracy, log_floors: np.ndarray | None, share: float,

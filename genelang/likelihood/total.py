@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from genelang.backends.base import Accuracy, Evaluation, Term, total
+from genelang.backends.quick import QuickFunction, quick_sum
 from genelang.data.cells import Cells
 from genelang.data.parameter_space import ParameterSpace
 from genelang.diagnostics import Diagnostic, GenelangError, InputError
@@ -68,6 +69,10 @@ class Likelihood:
         return sum(cells.count for cells in self.fitted)
 
     def __call__(self, x: ArrayLike) -> float:
+        if quick := self._quick_function:
+            vector = np.array(x, float)
+            if vector.ndim == 1 and not math.isnan(value := quick(vector)):
+                return value
         found = self._attempt(x, derivatives=False)
         return found.log_likelihood if found else -math.inf
 
@@ -130,6 +135,14 @@ class Likelihood:
         except GenelangError:
             return self.default_plan
         return plan
+
+    @cached_property
+    def _quick_function(self) -> QuickFunction | None:
+        """See `backends.quick`."""
+        try:
+            return quick_sum(self.terms, self.initial) if self.terms else None
+        except GenelangError:
+            return None
 
     def _attempt(self, x: ArrayLike, derivatives: bool) -> Evaluation | None:
         vector = np.ascontiguousarray(x, float)

@@ -31,6 +31,14 @@ class ExactRows:
             states.probability, states.error, states.derivatives, states.log_scale, count, self._times, *members
         )
 
+    def states(self, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
+        """`firsts` and `members`, such that row i agrees with the states members[firsts[i]:firsts[i + 1]]."""
+        firsts, members = self._match(classes)
+        sizes = np.bincount(classes.label, minlength=classes.count)
+        by_class, begin = np.argsort(classes.label, kind="stable"), np.cumsum(sizes) - sizes
+        ends, states = _ranges(by_class, begin[members], sizes[members])
+        return ends[firsts], states
+
     def _match(self, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
         """`firsts` and `members`, such that row i agrees with the classes members[firsts[i]:firsts[i + 1]]."""
         values, present = classes.features()[:, self._features], ~np.isnan(self._readings)
@@ -45,5 +53,10 @@ class ExactRows:
             ordered, wanted = keys[orders[-1]], keys[len(values) :]
             begin[rows] = i * len(values) + np.searchsorted(ordered, wanted, "left")
             end[rows] = i * len(values) + np.searchsorted(ordered, wanted, "right")
-        firsts = np.concatenate([[0], np.cumsum(end - begin)])
-        return firsts, np.concatenate(orders)[np.repeat(begin - firsts[:-1], end - begin) + np.arange(firsts[-1])]
+        return _ranges(np.concatenate(orders), begin, end - begin)
+
+
+def _ranges(values: np.ndarray, begin: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Joins the ranges of values with these beginnings and lengths. Gives where each begins in the result, and that."""
+    firsts = np.concatenate([[0], np.cumsum(lengths)])
+    return firsts, values[np.repeat(begin - firsts[:-1], lengths) + np.arange(firsts[-1])]

@@ -9,7 +9,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from genelang.backends.fsp.kernels.frontal import BORDER, CHILDREN, FACTORS_AT, FIRST, FRONT_ENTRIES, MATRIX_AT, PIVOTS
+from genelang.backends.fsp.kernels.frontal import (
+    BORDER,
+    CHANCES_AT,
+    CHILDREN,
+    FIRST,
+    FRONT_ENTRIES,
+    MATRIX_AT,
+    PIVOTS,
+    TIMES_AT,
+)
 from genelang.backends.fsp.projection import Projection
 
 _LEAF_STATES = 32  # up to which a part is not cut: smaller fronts cost more to set up than they save
@@ -25,6 +34,9 @@ class Dissection:
         self._fronts: list[tuple[np.ndarray, np.ndarray, list[int], int]] = []
         self._dissect(np.arange(projection.points), 0)
         pivots, borders, children, slots = zip(*self._fronts, strict=True)
+        # In the order of elimination, the border of a front lies within its parent's in a few unbroken runs.
+        rank = np.argsort(np.concatenate(pivots))
+        borders = tuple(border[np.argsort(rank[border])] for border in borders)
         self.members = np.concatenate(
             [part for pair in zip(pivots, borders, strict=True) for part in pair], dtype=np.int32
         )
@@ -38,12 +50,11 @@ class Dissection:
         panels = -(-table[:, PIVOTS].astype(np.int64) * projection.block // 8)
         rows = 8 * panels + table[:, BORDER] * projection.block
         vectors = rows // 8 + 1
-        # After each panel, eight rows and one vector fewer are left.
-        factors = panels * (8 + 8 * vectors + rows) - 8 * panels * (panels + 1)
-        table[1:, FACTORS_AT] = np.cumsum(factors[:-1])
-        # Fronts share their memory if they have the same depth and side. The first slot is for a solve's vector.
+        factors = np.concatenate([panels * (rows - 4 * (panels - 1)), panels * (8 * vectors - 4 * (panels + 1))])
+        table[:, [TIMES_AT, CHANCES_AT]] = (np.cumsum(factors) - factors).reshape(2, -1).T
+        # Fronts share their memory if they have the same depth and side. The first slot is for a solve's columns.
         room = np.zeros(max(slots) + 2, np.int64)
-        room[0] = vectors.max()
+        room[0] = rows.max()
         np.maximum.at(room, np.array(slots) + 1, rows * vectors)
         table[:, MATRIX_AT] = np.cumsum(room)[list(slots)]
         self.factor_vectors, self.scratch_vectors, self.most_rows = int(factors.sum()), int(room.sum()), int(rows.max())

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -18,8 +19,10 @@ from genelang.backends.fsp import plan as plans
 from genelang.backends.fsp.equation import equation_of
 from genelang.backends.fsp.plan import Plan, Tolerances
 from genelang.backends.fsp.projection import MOST_STATES
+from genelang.backends.fsp.quick import has_quick_function, quick_function
 from genelang.backends.fsp.solver import Solver
 from genelang.backends.fsp.trajectory import TOLERANCE_POWER, UNDERESTIMATE, trajectory_of
+from genelang.backends.quick import QuickFunction
 from genelang.backends.snapshots.condition import Condition, Sums
 from genelang.backends.snapshots.solver import Score
 from genelang.diagnostics import AccuracyError, Diagnostic
@@ -33,7 +36,10 @@ _INTEGRATION_ERROR, _TRUNCATION_ERROR = 0.9 * LOG_LIKELIHOOD_ERROR / UNDERESTIMA
 # The first solve takes these, which are enough for some thousand cells near their optimum.
 _LOOSEST = Tolerances(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
 _LOOSEST_FLOOR, _LOOSEST_LEAK = _LOOSEST.limits[0].tolist()
-_ROUGH = Tolerances(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
+# A rough solve's error grows with the cells. Its bulk tolerance and its leak are these over their number, within these
+# ranges, which keeps that error near 0.1.
+_ROUGH_BULK, _ROUGH_BULKS, _ROUGH_LEAK, _ROUGH_LEAKS = 2.5, (3e-5, 2e-4), 0.1, (1e-8, 1e-5)
+_ROUGH_TAIL, _ROUGH_RESOLVED = 5000.0, 1e-10  # its tail tolerance over the bulk one, and its floor
 _ROUGH_FLOOR = 1e-12  # added to each probability of a rough solve over time, whose tails are not resolved
 _TIGHTEST = 1e-14  # the bulk tolerance below which rounding spoils the estimate of the error
 _VERIFYING = 30.0  # times tighter than the usual steps
@@ -41,6 +47,7 @@ _AIM = 0.4  # the share of an allowance that new tolerances aim at
 _LEAST_PROBABILITY = 1e-270  # that doubles hold to full precision through a solve
 _LOG_LEAST, _LOWEST_FLOOR = math.log(_LEAST_PROBABILITY), 0.01 * _LEAST_PROBABILITY
 _MOST_ATTEMPTS = 60  # solves for one log-likelihood; most need one
+_TUNING_SOLVES = 4  # after which the box of a steady state no longer changes much
 _AMPLE = 0.01  # where the truncation is below this share of its allowance, the limits on the leak are loosened again
 # The factors by which an axis grows where only logarithms show its leak, and where a cell lies beyond its end.
 _WIDEN_FOR_LEAK, _WIDEN_FOR_CELL = 1.3, 1.5
@@ -80,7 +87,7 @@ class ProjectionScorer:
         if self._stationary:
             return self._score_steady(x, derivatives, accuracy is Accuracy.ROUGH, own)[0]
         if accuracy is Accuracy.ROUGH:
-            sums, _, own = self._attempt(x, own, _ROUGH, derivatives, rough=True)
+            sums, _, own = self._attempt(x, own, self._rough, derivatives, rough=True)
             return Score(sums, 0.0, own)
         if accuracy is Accuracy.USUAL:
             return self._score_over_time(x, derivatives, own)[0]
@@ -90,6 +97,16 @@ class ProjectionScorer:
         tight = self._score_over_time(x, derivatives, tighter, _VERIFYING)[0]
         measured = abs(tight.sums.log_likelihood - usual.sums.log_likelihood)
         return Score(tight.sums, tight.error + max(0.0, measured - tight.sums.error), own)
+
+    def quick_function(self, x: np.ndarray) -> QuickFunction | None:
+        """See `backends.quick`."""
+        if not has_quick_function(self.condition, self._solver):
+            return None
+        plan = self._first_plan
+        for _ in range(_TUNING_SOLVES):
+            plan = cast(Plan, self.score(x, False, Accuracy.USUAL, plan).plan)
+        truncation = _TRUNCATION_ERROR * self.condition.share
+        return quick_function(self.condition, self._solver, x, plan, truncation, _LEAST_PROBABILITY)
 
     def distributions(
         self, x: np.ndarray, wanted: Iterable[tuple[str, ...]]
@@ -105,6 +122,13 @@ class ProjectionScorer:
     def cropped_joint(self, x: np.ndarray, pair: tuple[str, str], time: int, lengths: tuple[int, int]) -> None:
         """A projection must hold the whole distribution anyway."""
 
+    @cached_property
+    def _rough(self) -> Tolerances:
+        """The tolerances of a rough solve. The cells that meet a `given` may be few, and so count as very many."""
+        cells = math.inf if self.condition.measurement.conditional else max(self.condition.table.weight.sum(), 1.0)
+        bulk, leak = float(np.clip(_ROUGH_BULK / cells, *_ROUGH_BULKS)), np.clip(_ROUGH_LEAK / cells, *_ROUGH_LEAKS)
+        return Tolerances(bulk, _ROUGH_TAIL * bulk, np.array([[_ROUGH_RESOLVED, leak]]), corrected=False)
+
     def _attempt(
         self, x: np.ndarray, plan: Plan, tolerances: Tolerances, derivatives: bool, rough: bool = False
     ) -> tuple[Sums, StateDistribution, Plan]:
@@ -118,7 +142,7 @@ class ProjectionScorer:
             if condition.measurement.conditional and not rough:
                 stratum.rows.require_enough_recorded(tables[-1])
         assert states is not None
-        floor = _ROUGH_FLOOR if tolerances is _ROUGH else 0.0
+        floor = 0.0 if tolerances.corrected else _ROUGH_FLOOR
         return condition.add_up(tables, derivatives, floor, states.lost_log_scale), states, plan
 
     def _score_steady(

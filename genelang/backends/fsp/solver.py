@@ -18,7 +18,7 @@ from genelang.backends.fsp.plan import Box, Plan, Tolerances
 from genelang.backends.fsp.projection import Projection, TooLarge
 from genelang.backends.fsp.stable_points import stable_points
 from genelang.backends.fsp.trajectory import Request, Trajectory
-from genelang.backends.fsp.workspace import Workspaces
+from genelang.backends.fsp.workspace import Recurrence, Workspaces
 from genelang.backends.rate_equations import UNBOUNDED, mean_counts
 from genelang.diagnostics import AccuracyError, Diagnostic
 from genelang.observation.measurement import Measurement
@@ -115,6 +115,18 @@ class Solver:
         if plan.until_review or plan.logarithmic:
             return found, plans.without_review(plan, 0)
         return found, plans.reviewed(plan, self._fixed, found.lost, np.minimum(tolerances.limits[:, 1], steady_leak))
+
+    def recurrence(self, parameters: np.ndarray, plan: Plan) -> tuple[Workspaces, Recurrence | None]:
+        """For a trajectory that `repeats`: the plan's projection, and where the process ends up if that is enough."""
+        initial = self.trajectory.initial_state(parameters)
+        workspaces = _workspaces(initial, plan.box, self.measurement)
+        request = Request(parameters, initial, plan.tolerances, plan.tolerances.limits[0, 1], None, False)
+        work, trunk = workspaces.per_thread.get(False)
+        try:
+            self.trajectory.solve(request, work, trunk, workspaces.classes)
+        except Leaks:
+            return workspaces, None
+        return workspaces, work.recurrence
 
     def _is_too_costly(self, projection: Projection, wider: Plan) -> bool:
         """Whether a rough solve should do without this wider box."""

@@ -18,7 +18,7 @@ import numpy as np
 from genelang.backends.faults import several_steady_states
 from genelang.backends.fsp.faults import Leaks, bad_rate, stalled
 from genelang.backends.fsp.kernels.integrate import advance, restart
-from genelang.backends.fsp.kernels.steady import amplification, connected, estimate_leak, log_stationary, stationary
+from genelang.backends.fsp.kernels.steady import connected, estimate_leak, log_stationary, stationary
 from genelang.backends.fsp.kernels.system import BULK, CORRECT, FROZEN, MOST_STEPS, Status
 from genelang.backends.fsp.workspace import Recurrence, Workspace
 from genelang.diagnostics import AccuracyError, Diagnostic
@@ -95,7 +95,8 @@ def start_steady(
             raise AccuracyError(Diagnostic(cause, work.projection.equation.model.start.span, "check the rarest rows"))
         _wait_from_each_mode(work, rates, allowed, modes if several else None)
         return None
-    status, mode, pattern = stationary(address, rates.t, slots := rates.slots())
+    pinned = None if modes is None or work.solver == "chain" else _solve_pinned(work, address, rates, modes)
+    status, mode, pattern, amplification = pinned or stationary(address, rates.t, rates.slots(), -1, several)
     if status != Status.DONE:
         raise rates.error(work, status)
     # Which states are transient depends only on which rates are zero.
@@ -105,7 +106,7 @@ def start_steady(
     _, closed, transient, unique = known
     if transient is not None and unique:
         _add_transient_leak(work, transient)
-    in_doubt = several and unique and _has_deep_valley(work, address, rates.t, slots, mode, closed, modes)
+    in_doubt = several and unique and _has_deep_valley(work, amplification, closed, modes)
     if not in_doubt and sum(work.leak.tolist()) > allowed:
         raise Leaks(work.leak, steady=True)
     if not unique:
@@ -120,6 +121,29 @@ def start_steady(
     for j, scale in enumerate(work.parameter_scale):
         work.sensitivities[0, j // 8, :states, j % 8] = p * found.scores[:, j] * scale
     return found if logarithmic else None
+
+
+def _solve_pinned(
+    work: Workspace, address: int, rates: FrozenRates, modes: np.ndarray
+) -> tuple[int, int, int, float] | None:
+    """What `stationary` gives with a pin at the first of the `modes`, which saves an elimination.
+
+    That is the steady state of the declared start if the two lie in one closed set. If not, the start is put back.
+    """
+    if not len(modes):
+        return None
+    pin = work.projection.block * _nearest_points(work, modes[:1]).item()
+    declared, leak = work.history[0].copy(), work.leak.copy()
+    status, mode, pattern, _ = found = stationary(address, rates.t, rates.slots(), pin, len(modes) > 1)
+    if status == Status.DONE and work.history[0, pin] > _LEAST_MODE:
+        known = work.recurrence
+        if known is None or known.pattern != pattern or not known.closed[pin]:
+            known = _recurrence(work, address, mode, pattern)
+        if known.unique and known.transient is None and known.closed[declared > 0].all():
+            work.recurrence = known
+            return found
+    work.history[0], work.leak[:] = declared, leak
+    return None
 
 
 def _recurrence(work: Workspace, address: int, mode: int, pattern: int) -> Recurrence:
@@ -142,21 +166,22 @@ def _add_transient_leak(work: Workspace, transient: np.ndarray) -> None:
 
 def _nearest_points(work: Workspace, modes: np.ndarray) -> np.ndarray:
     """The point of the projection that is nearest to each of the `modes` [mode, axis]."""
-    return np.array([np.abs(work.projection.counts - mode).sum(axis=1).argmin() for mode in modes])
+    projection = work.projection
+    # Mostly the rounded counts are a point, which spares the search.
+    found = zip(projection.find(modes.round().astype(np.int64)).tolist(), modes, strict=True)
+    return np.array([
+        point if point < projection.points else np.abs(projection.counts - mode).sum(axis=1).argmin()
+        for point, mode in found
+    ])  # fmt: skip
 
 
-def _has_deep_valley(
-    work: Workspace, address: int, t: float, slots: np.ndarray, mode: int, closed: np.ndarray, modes: np.ndarray | None
-) -> bool:
+def _has_deep_valley(work: Workspace, amplification: float, closed: np.ndarray, modes: np.ndarray | None) -> bool:
     """Whether rounding may have decided the weights of the `modes`, or their derivatives."""
     assert modes is not None
     shape, points = (work.projection.points, work.projection.block), _nearest_points(work, modes)
     heights = work.history[0, : work.projection.states].reshape(shape)[points].max(axis=1)
     recurrent = closed[: work.projection.states].reshape(shape)[points].any(axis=1)
-    return (
-        bool((heights[recurrent] < _LEAST_MODE).any())
-        or not amplification(address, t, slots, mode) < _MOST_AMPLIFICATION
-    )
+    return bool((heights[recurrent] < _LEAST_MODE).any()) or not amplification < _MOST_AMPLIFICATION
 
 
 def _logarithms(work: Workspace, rates: FrozenRates, closed: np.ndarray) -> Logarithms:

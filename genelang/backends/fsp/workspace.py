@@ -154,6 +154,7 @@ class Workspace:
             "outputs": np.zeros(variants * reactions * (1 + parameters)),
             "largest_rate": np.zeros(entries),
             "sigma": aligned(LANES),
+            "shut": np.zeros(len(projection.exit)),
             "sink": sink,
             "scale": scale,
             "rhs": rhs,
@@ -249,7 +250,8 @@ class Workspace:
             order = Dissection(projection)
             own = functions(kernel_module("genelang.backends.fsp.kernels.frontal"), "factor", "solve")
             own |= {"fronts": order.fronts, "front_count": len(order.fronts), "members": order.members}
-            own |= {"place": np.full(projection.points + order.most_rows + 2, -1, np.int32), "scale": np.zeros(1)}
+            own |= {"place": np.full(projection.points + 2 * order.most_rows + 4, -1, np.int32)}
+            own |= {"krylov": aligned(self.size, 8)}
             own |= {"factors": _band_memory(8 * order.factor_vectors), "scratch": aligned(order.scratch_vectors, 8)}
         elif solver == "pointwise":
             module = kernel_module("genelang.backends.fsp.kernels.pointwise")

@@ -73,7 +73,7 @@ class Condition:
         covariates: Mapping[str, Level], members: np.ndarray, share: float,
     ) -> None:  # fmt: skip
         model, cells = network.model, table.select(members)
-        self.network, self.measurement, self.table = network, measurement, table
+        self.network, self.measurement, self.space, self.table = network, measurement, space, table
         self.covariates, self.members, self.share = covariates, members, share
         self.values = model.values(covariates)
         self.clock = (

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from genelang.backends.base import Accuracy, Contributions, Evaluation
+from genelang.backends.quick import QuickFunction, quick_sum
 from genelang.backends.snapshots import predictions
 from genelang.backends.snapshots.condition import Condition
 from genelang.backends.snapshots.solver import SolverFactory
@@ -67,6 +68,9 @@ class SnapshotTerm:
             # Far from an optimum all scores point one way, and their mean would pass for curvature.
             information -= gradient * (gradient[:, None] / (self._count + 1))
         return Evaluation(value, error, gradient, information, tuple(plans))
+
+    def quick_function(self, x: np.ndarray) -> QuickFunction | None:
+        return quick_sum(self._solvers, x)
 
     def row_table(
         self, x: np.ndarray, derivatives: bool, accuracy: Accuracy, log_floors: np.ndarray | None, share: float,

@@ -134,3 +134,14 @@ def test_a_steady_start_that_no_reaction_bears_on(fsp):
     assert fsp.likelihood(text, t=[1], y=[3])([4.0]) == pytest.approx(stats.poisson.logpmf(3, 4))
     with pytest.raises(InputError, match="cannot produce y = 3"):
         fsp.likelihood(text, t=[0], y=[3]).evaluate(np.array([4.0]))
+
+
+@pytest.mark.parametrize("width", [0.002, 0.05])
+def test_an_error_in_the_genes_state_that_lasts_is_still_controlled(fsp, width):
+    """A brief pulse turns the gene on for good, so no error of its steps is forgotten."""
+    text = f"gene G: OFF, ON\nspecies R\nparam a = 0.9\nOFF -> ON @ a / {width} * exp(-((t - 1) / {width})^2)"
+    likelihood = fsp.likelihood(f"{text}\nON -> ON + R @ 30\nR -> 0 @ 1", t=[60] * 10_000, R=[0] * 9000 + [30] * 1000)
+    off = np.exp(-0.9 * np.sqrt(np.pi))
+    exact = 9000 * np.log(off + np.exp(-30)) + 1000 * (np.log1p(-off) + stats.poisson.logpmf(30, 30))
+    found = likelihood.evaluate(likelihood.initial)
+    assert abs(found.log_likelihood - exact) < found.error_bound < 0.05

@@ -37,7 +37,7 @@ def solve(address, slots, lane, x, y):
     solve_directly(s, lane, pointer(x, 0), pointer(x, 0))
     s.coefficients[TERMS] = 1.0
     following = pointer(s.sensitivities, 8 * s.size)
-    step_sensitivities(s, 1.0 * lane, pointer(slots, 0), lane, 0, 1, pointer(y, 0), following)
+    step_sensitivities(s, 1.0 * lane, pointer(slots, 0), lane, 0, 1, pointer(y, 0), following, following)
 
 
 def matrix(work, lane):

@@ -48,7 +48,7 @@ from genelang.backends.fsp.kernels.system import (
     open_system,
 )
 from genelang.backends.fsp.kernels.vectors import TERMS, clear, combine, group_distance
-from genelang.jit.decorators import inlined, kernel, routine
+from genelang.jit.decorators import inlined, kernel, routine, slow_kernel
 from genelang.jit.intrinsics import call, pointer
 from genelang.jit.lanes import eights
 from genelang.jit.search import count_up_to
@@ -125,7 +125,7 @@ def _step(s: Any, lane: int, t: float, p: Any, count: int, checked: bool) -> tup
     if error <= 1 and s.control[DERIVATIVES]:
         length = 8 * size * s.groups
         x = in_ring(s.sensitivities, length, head + 1)
-        step_sensitivities(s, t, p, lane, head, count, in_ring(s.history, size, head + 1), x)
+        step_sensitivities(s, t, p, lane, head, count, in_ring(s.history, size, head + 1), x, s.guess)
         for first in range(0, length * (checked or error < _NO_LIMIT), 8 * size):
             guess = s.guess if s.step_group else pointer(s.guess, first)
             if s.step_group:
@@ -264,15 +264,21 @@ def shift_instant(address: int, t: float, slots: np.ndarray, shift: np.ndarray, 
     add_shift(s, t, pointer(slots, 0), pointer(shift, 0), sign, y, sensitivities)
 
 
-@kernel
-def restart(address: int, states: np.ndarray, probabilities: np.ndarray) -> None:
-    """Forgets the last solve, and puts these probabilities on these states."""
-    s = open_system(address)
+@routine
+def forget(s: Any) -> None:
+    """Clears what the last solve has left."""
     clear(s.history, s.size)
     clear(s.errors, s.size)
     clear(s.sensitivities, 8 * s.size * s.groups)
     clear(s.leak, s.axes)
     clear(s.largest_rate, s.entries)
     s.status[HEAD] = s.status[STEPS] = 0
+
+
+@kernel
+def restart(address: int, states: np.ndarray, probabilities: np.ndarray) -> None:
+    """Forgets the last solve, and puts these probabilities on these states."""
+    s = open_system(address)
+    forget(s)
     for i in range(len(states)):
         s.history[states[i]] = probabilities[i]

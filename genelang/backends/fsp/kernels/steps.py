@@ -84,10 +84,10 @@ def step_probabilities(s: Any, lane: int, head: int, count: int, accepted: float
 
 
 @routine
-def step_sensitivities(s: Any, t: float, p: Any, lane: int, head: int, count: int, y: Any, x: Any) -> None:
+def step_sensitivities(s: Any, t: float, p: Any, lane: int, head: int, count: int, y: Any, x: Any, guess: Any) -> None:
     """Sets the sensitivities x after step `head`, where the probabilities are y.
 
-    Their predictor is left in `guess`, except on a chain.
+    Their predictor is left in `guess`, except on a chain. With a direct solver, that may be x if it is not wanted.
     """
     length, whole = 8 * s.size, 8 * s.size * s.groups
     rhs = s.rhs if s.step_group else _right_side(s, x)
@@ -96,7 +96,7 @@ def step_sensitivities(s: Any, t: float, p: Any, lane: int, head: int, count: in
         clear(rhs, whole if s.weight_derivative_code else 8 * s.block)
     else:
         a, b = s.coefficients, pointer(s.coefficients, TERMS)
-        combine(s.sensitivities, whole, whole, head, count, a, b, s.guess, rhs)
+        combine(s.sensitivities, whole, whole, head, count, a, b, guess, rhs)
     if s.weight_derivative_code:
         add_forcing_by_weights(s, t, p, lane, y, rhs)
     differentiate_rates(s, t, p)
@@ -110,5 +110,5 @@ def step_sensitivities(s: Any, t: float, p: Any, lane: int, head: int, count: in
             extra, stride = pointer(rhs, first * own), s.block * own
             call(s.step_group, s, lane, ring, head, count, pointer(x, first), y, s.partials, extra, stride)
         else:
-            guess = pointer(s.guess, first)
-            _solve_from_guess(s, s.solve_group, lane, pointer(rhs, first), guess, pointer(x, first), length)
+            start = pointer(guess, first)
+            _solve_from_guess(s, s.solve_group, lane, pointer(rhs, first), start, pointer(x, first), length)

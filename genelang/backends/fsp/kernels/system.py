@@ -89,7 +89,7 @@ _INDICES = [
         "fronts",
         "members",
         "place",
-    ),  # for the frontal solver; `place` is −1 for each point, and then has room for a row
+    ),  # for the frontal solver; `place` is −1 for each point, and then has room for two rows
     "status",
 ]
 _FLOATS = [
@@ -105,6 +105,7 @@ _FLOATS = [
     *("history", "errors", "sensitivities"),  # [HISTORY, …]: p, its global error, and parameter_scale · dp/dθ
     *("guess", "rhs"),  # a step's predictor and right-hand side, with room for all groups
     "parameter_scale",  # [parameter]: its typical size, so that all sensitivities can share one tolerance
+    "shut",  # [exit]: its weight while a steady state has shut it, and else zero
     "leak",  # [axis]
     "boundary",  # [axis]: the lowest count from which a move that is no burst leaves the projection
     "control",
