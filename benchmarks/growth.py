@@ -64,6 +64,10 @@ def bursts(burst: str, size: int) -> Problem:
     return two_state(f"param b = {size}", f"0 -> {burst} R @ 0.6 + 3 * ON")
 
 
+def repressed_bursts(rate: int) -> Problem:
+    return two_state("param b = 5", f"0 -> poisson(mean = b) R @ {rate} * (1 + ON) * (1 - hill(R, {5 * rate}, 1))")
+
+
 def levels(count: int) -> Problem:
     model, cells = two_state('covariate strain = "0"', "param k = 50 per strain", "ON -> ON + R @ k", cells=100 * count)
     return model, cells.assign(strain=[f"strain {i % count}" for i in range(len(cells))])
@@ -90,6 +94,7 @@ SERIES: list[tuple[str, int, Callable[[int], Problem]]] = [
     ("size of a geometric burst", 10, partial(bursts, "geometric(mean = b)")),
     ("the same if it reads the gene's state", 10, partial(bursts, "geometric(mean = b * (1 + ON) / 2)")),
     ("size of a Poisson burst", 10, partial(bursts, "poisson(mean = b)")),
+    ("rate of Poisson bursts, with feedback", 20, repressed_bursts),
     ("cells of `size`", 20_000, partial(differing, "size", studies.sizes)),
     ("cells of `clock`", 2000, partial(differing, "clock", studies.clock)),
     ("traces of `reporter_b`", 100, lambda n: followed(cells=n)),

@@ -3,6 +3,8 @@
 A *box* gives the highest count on each axis of the lattice. It grows along the axes where probability leaks out. Every
 so often it is *reviewed*, and where it has room to spare, the next solve puts a smaller one *on trial*. A review that
 changes nothing makes reviews rarer.
+
+A burst that is a transition for each size counts as leaking from the *burst limit* on, which grows and is reviewed too.
 """
 
 from __future__ import annotations
@@ -28,6 +30,7 @@ _SPARE_COUNTS = {True: 16, False: 6}  # that a first box has beyond the data, by
 _FIRST_MARGIN = {True: 1.6, False: 1.1}  # its size over the largest count, by whether states are cheap
 _REVIEW_MARGIN = 0.3  # the share of the allowed leak that a shrunk box aims at
 _LEAST_SHRUNK = 0.5  # the share of a bound that one review leaves at least
+_FIRST_BURST_LIMIT, _NO_BURST_LIMIT = 40, 2**40
 _SHRINK_POWER = 0.6  # below 1, since most tails fall faster than the geometric one that a review assumes
 
 
@@ -64,6 +67,7 @@ class Plan(NamedTuple):
     too_small: Box | None = None  # on each axis, a bound that has leaked on trial since the box last settled, or 0
     until_review: int = 0  # solves
     review_interval: int = 0  # the solves that were to pass after the last review
+    burst_limit: int = _FIRST_BURST_LIMIT
 
 
 def _rung(bound: float, above: int = 0) -> int:
@@ -108,18 +112,35 @@ def grown(plan: Plan, leak: np.ndarray, attempt: int) -> Plan:
     return plan._replace(box=box, review_interval=interval, until_review=interval)
 
 
+def with_larger_bursts(plan: Plan) -> Plan:
+    """The plan with twice the burst limit."""
+    return plan._replace(burst_limit=min(2 * plan.burst_limit, _NO_BURST_LIMIT))
+
+
+def with_bursts_to(plan: Plan, size: int) -> Plan:
+    """The plan with a burst limit that is a little above this size, unless it has done away with the limit."""
+    if plan.burst_limit == _NO_BURST_LIMIT:
+        return plan
+    return plan._replace(burst_limit=min(plan.burst_limit, max(_rung(size, 2), _FIRST_BURST_LIMIT)))
+
+
+def in_logarithms(plan: Plan) -> Plan:
+    """The plan for cells that are too rare for doubles, and so may come of a burst of any size."""
+    return plan._replace(logarithmic=True, burst_limit=_NO_BURST_LIMIT)
+
+
 def widened(plan: Plan, axes: Iterable[int], factor: float) -> Plan:
-    """The plan with these axes longer by a factor, for good."""
+    """The plan with these axes longer by a factor, for good, and with bursts of any size."""
     chosen = set(axes)
     least = tuple(_rung(factor * plan.box[axis]) if axis in chosen else n for axis, n in enumerate(plan.least))
-    return plan._replace(box=holding(plan.box, least), least=least)
+    return plan._replace(box=holding(plan.box, least), least=least, burst_limit=_NO_BURST_LIMIT)
 
 
 def without_review(plan: Plan, states: int) -> Plan:
     """The plan for the next solve, after this one has served with so many states while no review was due."""
-    box, tolerances, least, most_states, logarithmic, _, _, until_review, interval = plan
+    box, tolerances, least, most_states, logarithmic, _, _, until_review, interval, bursts = plan
     most_states, until_review = states if states > most_states else most_states, until_review and until_review - 1
-    return Plan._make((box, tolerances, least, most_states, logarithmic, None, None, until_review, interval))
+    return Plan._make((box, tolerances, least, most_states, logarithmic, None, None, until_review, interval, bursts))
 
 
 def reviewed(plan: Plan, fixed: Box, leaks: np.ndarray, allowed: np.ndarray) -> Plan:

@@ -31,21 +31,24 @@ class TooLarge(Exception):
 class Projection:
     """The states within `bounds` that the start, the reactions and the interventions can lead to.
 
-    `starts` gives the counts that each axis may start at, and `images` are the interventions in their order. A point's
-    *key* is the sum of its counts times `strides`. Points are in order of key, with the longest axis outermost, which
-    keeps the generator's band narrow.
+    `starts` gives the counts that each axis may start at, and `images` are the interventions in their order. A burst
+    that is a transition for each size leaves the box from the size `burst_limit` on, wherever it starts.
+
+    A point's *key* is the sum of its counts times `strides`. Points are in order of key, with the longest axis
+    outermost, which keeps the generator's band narrow.
     """
 
     def __init__(
-        self, equation: MasterEquation, bounds: tuple[int, ...], starts: Sequence[range], images: Sequence[Image] = ()
-    ) -> None:
+        self, equation: MasterEquation, bounds: tuple[int, ...], starts: Sequence[range], images: Sequence[Image] = (),
+        burst_limit: int = MOST_STATES,
+    ) -> None:  # fmt: skip
         self.equation, self.bounds, self.block = equation, np.array(bounds, np.int64), len(equation.genes)
         if math.prod(bound + 1 for bound in bounds) >= _MOST_KEYS or math.prod(map(len, starts)) > MOST_STATES:
             raise TooLarge
         self.strides = np.empty(len(bounds), np.int64)
         order = np.argsort(self.bounds, kind="stable")
         self.strides[order] = np.cumprod([1, *(self.bounds[order] + 1)])[:-1]
-        self._list_entries()
+        self._list_entries(burst_limit)
         seeds = np.zeros(1, np.int64)
         for start, stride in zip(starts, self.strides, strict=True):
             seeds = np.add.outer(seeds, np.array(start, np.int64) * stride).ravel()
@@ -71,7 +74,7 @@ class Projection:
         inside = (self.keys[found] == keys) & ((counts >= 0) & (counts <= self.bounds)).all(axis=1)
         return np.where(inside, found, self.points)
 
-    def _list_entries(self) -> None:
+    def _list_entries(self, burst_limit: int) -> None:
         """Lists the entries, sorted by variant, with their moves and their columns of weights.
 
         A move has `changes` [move, axis], and is possible from the counts `needs` up.
@@ -86,14 +89,15 @@ class Projection:
             needs, change = equation.on_axes(dict(reaction.reactants)), equation.on_axes(reaction.change)
             targets = [equation.axes.index(burst.species) for burst in reaction.bursts]
             # The last size stands for all larger ones, and always leaves the box.
-            lasts = [int(self.bounds[axis] + 1 + needs[axis]) for axis in targets]
-            if math.prod(last + 1 for last in lasts) * max(lasts, default=1) > MOST_TRANSITIONS:
+            leaving = [int(self.bounds[axis] + 1 + needs[axis]) for axis in targets]
+            lasts = [min(size, burst_limit) for size in leaving]
+            if math.prod(last + 1 for last in lasts) * max(leaving, default=1) > MOST_TRANSITIONS:
                 raise TooLarge
             transitions = [(a, b, equation.weight_kind(r, a)) for a, b in equation.transitions(r)]
             for sizes in product(*(range(last + 1) for last in lasts)):
                 step = change.tolist()
-                for axis, size in zip(targets, sizes, strict=True):
-                    step[axis] += size
+                for axis, size, last, far in zip(targets, sizes, lasts, leaving, strict=True):
+                    step[axis] += far if size == last else size
                 draw = draws.setdefault(tuple((k, k == last) for k, last in zip(sizes, lasts, strict=True)), len(draws))
                 move = moves.setdefault((tuple(step), tuple(needs.tolist())), len(moves)) if any(step) else 0
                 for a, b, kind in transitions:
@@ -113,6 +117,7 @@ class Projection:
         for sizes_drawn, draw in draws.items():
             row = [value for k, last in sizes_drawn for value in (k, math.lgamma(k + 1), last)]
             counts[draw, :, sizes_from : sizes_from + len(row)] = row
+        self.draw_sizes = np.array([max((k for k, _ in drawn), default=0) for drawn in draws])  # of its largest burst
         self.variant_counts = counts.reshape(len(draws) * self.block, -1)
 
     def _explore(self, seeds: np.ndarray) -> None:

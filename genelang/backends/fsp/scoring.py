@@ -157,7 +157,7 @@ class ProjectionScorer:
         for _ in range(_MOST_ATTEMPTS):
             sums, states, plan = self._attempt(x, plan, plan.tolerances, derivatives, rough)
             if not sums.least > _LOG_LEAST and not plan.logarithmic:
-                plan = plan._replace(logarithmic=True)
+                plan = plans.in_logarithms(plan)
             elif sums.least == -math.inf:
                 plan, widened = self._widened_for_impossible(sums, states, plan, widened), True
             elif (truncation := _truncation(sums, states)) <= allowance:

@@ -33,6 +33,9 @@ _FEEDBACK_LEAK = {True: 1e-40, False: 1e-13}
 # time, an axis may reach so many times the largest count, plus a few.
 _ROUGH_STATES, _ROUGH_GROWTH, _ROUGH_REACH, _ROUGH_SPARE = 20_000, 4, 2.5, 40
 _ROUGH_STEADY_LEAK = 1e-2  # the probability that its steady start may then leave out
+# Bursts past their limit are not blamed for a leak if their chance is below this share of what may leak, unless so many
+# wider boxes have leaked too.
+_RARE_BURST, _ATTEMPTS_WITH_BURSTS = 1e-8, 3
 _SIZES_PER_STATE = 10  # a burst of random size is a transition for each size, and so many cost about as much as a state
 
 
@@ -42,13 +45,16 @@ def _cache_size(workspaces: Workspaces) -> int:
 
 
 @cached(LRUCache(_KEPT_STATES, _cache_size), key=lambda *arguments: arguments, lock=threading.Lock())
-def _workspaces(initial: InitialState, box: Box, measurement: Measurement) -> Workspaces:
+def _workspaces(initial: InitialState, box: Box, burst_limit: int, measurement: Measurement) -> Workspaces:
     """The projections within a box, with their working memory. Recent ones are kept."""
     equation = initial.equation
     bare = tuple(0 if name in equation.timing.counters else n for name, n in zip(equation.axes, box, strict=True))
-    whole = Projection(equation, box, initial.starts(box), initial.images())
-    before_window = whole if bare == box else Projection(equation, bare, initial.starts(bare), initial.images())
-    return Workspaces(whole, before_window, measurement)
+    whole = Projection(equation, box, initial.starts(box), initial.images(), burst_limit)
+    if bare == box:
+        return Workspaces(whole, whole, measurement)
+    return Workspaces(
+        whole, Projection(equation, bare, initial.starts(bare), initial.images(), burst_limit), measurement
+    )
 
 
 class Solver:
@@ -64,8 +70,8 @@ class Solver:
         self._least = tuple(int((least or {}).get(name, 0)) for name in equation.axes)
         self._may_be_multistable = network.feedback and network.model.start.steady
         self._steady_leak = _FEEDBACK_LEAK[len(equation.axes) == 1] if self._may_be_multistable else 1.0
-        # The box of the last solve that can be repeated, and its workspaces for as long as the cache keeps them.
-        self._last: tuple[Box | None, Callable[[], Workspaces | None]] = None, lambda: None
+        # The extent of the last solve that can be repeated, and its workspaces for as long as the cache keeps them.
+        self._last: tuple[object, Callable[[], Workspaces | None]] = None, lambda: None
 
     def first_plan(self, tolerances: Tolerances) -> Plan:
         """The plan to start from, with these tolerances."""
@@ -78,8 +84,8 @@ class Solver:
 
         With `rough`, the projection grows only so far, and what leaks beyond that is lost.
         """
-        box, last = self._last
-        if box == plan.box and plan.until_review and not plan.logarithmic and (kept := last()):
+        extent, last = self._last
+        if extent == (plan.box, plan.burst_limit) and plan.until_review and not plan.logarithmic and (kept := last()):
             work = kept.per_thread.get(derivatives)[0]
             if again := self.trajectory.solve_again(parameters, tolerances, work, kept.classes):
                 return again, plans.without_review(plan, work.projection.states)
@@ -94,13 +100,19 @@ class Solver:
         attempt, looked_ahead = 0, rough
         while True:
             try:
-                workspaces = _workspaces(initial, plan.box, self.measurement)
-                found = self.trajectory.solve(request, *workspaces.per_thread.get(derivatives), workspaces.classes)
+                workspaces = _workspaces(initial, plan.box, plan.burst_limit, self.measurement)
+                work, trunk = workspaces.per_thread.get(derivatives)
+                found = self.trajectory.solve(request, work, trunk, workspaces.classes)
                 break
             except TooLarge:
                 raise too_large(self.trajectory.equation, plan.box) from None
             except Leaks as lost:
+                if trunk.largest_burst(_RARE_BURST * request.steady_leak) >= plan.burst_limit:
+                    plan = plans.with_larger_bursts(plan)
+                    continue
                 wider = plans.grown(plan, lost.leak, attempt := attempt + 1)
+                if attempt > _ATTEMPTS_WITH_BURSTS and len(workspaces.projection.draw_sizes) > plan.burst_limit:
+                    wider = plans.with_larger_bursts(wider)
                 if rough and self._is_too_costly(workspaces.projection, wider):
                     request = self._allow_truncation(request, lost.steady)
                 elif not looked_ahead and workspaces.projection.states > _LOOK_AHEAD_STATES:
@@ -109,17 +121,18 @@ class Solver:
                 else:
                     plan = wider
         if self.trajectory.repeats:
-            self._last = plan.box, weakref.ref(workspaces)
+            self._last = (plan.box, plan.burst_limit), weakref.ref(workspaces)
         if request.tolerances is tolerances and workspaces.projection.states > plan.most_states:
             plan = plan._replace(most_states=workspaces.projection.states)
         if plan.until_review or plan.logarithmic:
             return found, plans.without_review(plan, 0)
+        plan = plans.with_bursts_to(plan, trunk.largest_burst(_RARE_BURST * request.steady_leak))
         return found, plans.reviewed(plan, self._fixed, found.lost, np.minimum(tolerances.limits[:, 1], steady_leak))
 
     def recurrence(self, parameters: np.ndarray, plan: Plan) -> tuple[Workspaces, Recurrence | None]:
         """For a trajectory that `repeats`: the plan's projection, and where the process ends up if that is enough."""
         initial = self.trajectory.initial_state(parameters)
-        workspaces = _workspaces(initial, plan.box, self.measurement)
+        workspaces = _workspaces(initial, plan.box, plan.burst_limit, self.measurement)
         request = Request(parameters, initial, plan.tolerances, plan.tolerances.limits[0, 1], None, False)
         work, trunk = workspaces.per_thread.get(False)
         try:

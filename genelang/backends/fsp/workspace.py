@@ -179,6 +179,16 @@ class Workspace:
             prepare_weights(self.address, slots)
             self._schedule, self.recurrence = schedule, None
 
+    def largest_burst(self, chance: float) -> int:
+        """The largest size that had more than this chance in the last solve, beside the likeliest of its reaction."""
+        projection = self.projection
+        if len(projection.draw_sizes) == 1:
+            return 0
+        rates = self._fields["largest_rate"] * self.weights[0].max(axis=0)[projection.column]
+        highest = np.zeros(len(projection.equation.model.reactions))
+        np.maximum.at(highest, projection.reaction, rates)
+        return int(projection.draw_sizes[projection.draw[rates > chance * highest[projection.reaction]]].max(initial=0))
+
     @property
     def head(self) -> int:
         """Where the present values lie in `history`, `errors` and `sensitivities`."""
