@@ -58,7 +58,10 @@ def quick_function(
         """The address of one thread's `CELLS`, and what keeps its memory alive."""
         work, slots = Workspace(projection, classes.label, classes.count, False), trajectory.schedule.slots
         work.prepare(plan.tolerances, parameters, trajectory.schedule, slots)
-        fields = shared | {"system": work.address, "slots": trajectory.schedule.with_parameters(parameters)}
+        fields: dict[str, Any] = shared | {
+            "system": work.address,
+            "slots": trajectory.schedule.with_parameters(parameters),
+        }
         packed = CELLS.pack(fields)
         return packed.ctypes.data, packed, fields, work
 

@@ -20,8 +20,9 @@ from genelang.jit.decorators import inlined, routine
 TIMES = 16  # enough for the values that a formula reads, and for the steps that are laid out ahead
 STEP_RUNGS = 16  # in a doubling, on the ladder that the lengths of steps come from
 HIGHEST_ORDER = 5  # that of order 6 is stable in too narrow a sector
-# That share by order, −κ γ (k + 1) in their terms. At order 1, whose steps grow fast, it would amplify rounding.
-NEXT_SHARE = (0.0, 0.0, 0.5, 0.6, 0.43, 0.0)
+# That share by order, −κ γ (k + 1) in their terms. It extrapolates from the oldest value, which amplifies rounding
+# where steps grow fast. So order 1 has none, nor has a step that is so many times the oldest that its formula reads.
+_NEXT_SHARE, _MOST_EXTRAPOLATION = (0.0, 0.0, 0.5, 0.6, 0.43, 0.0), 4.0
 TARGET = 0.3  # the error that steps aim at, where 1 is the most that is accepted
 # The most that one step may exceed the last, by order, so that a run of such steps hardly amplifies errors.
 _GROWTH = (0.0, 30.0, 2.3, 1.6, 1.35, 1.2)
@@ -58,6 +59,14 @@ def reciprocal_sum(times: Any, head: int, count: int, t: float) -> float:
 
 
 @routine
+def next_share(times: Any, head: int, order: int) -> float:
+    """The share of the next order's term in the formula for the step after `head`."""
+    step = times[(head + 1) % TIMES] - times[head % TIMES]
+    oldest = times[(head + 1 - order) % TIMES] - times[(head - order) % TIMES]
+    return _NEXT_SHARE[order] if step < _MOST_EXTRAPOLATION * oldest else 0.0
+
+
+@routine
 def coefficients(times: Any, head: int, count: int, sigma: float, guess: Any, rhs: Any) -> float:
     """Sets the weights of the latest `count` values in P and in σ P − P′, at the next time.
 
@@ -86,10 +95,10 @@ def lay_out_steps(
         if goal - now < 2 * step:
             step, ratio = goal - now if last else (goal - now) / 2, 1.0
         t = times[(head + lane + 1) % TIMES] = goal if last else now + step
-        leading = 0.0
-        for j in range(order + (NEXT_SHARE[order] > 0)):
+        leading, share = 0.0, next_share(times, head + lane, order)
+        for j in range(order + (share > 0)):
             span = (j + 1) * step if even else t - times[(head + lane - j) % TIMES]
-            leading += (NEXT_SHARE[order] if j == order else 1.0) / span
+            leading += (share if j == order else 1.0) / span
         for rest in range(lane, LANES):
             sigma[rest] = leading
         if last:

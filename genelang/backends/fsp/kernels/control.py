@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from genelang.backends.fsp.kernels.bdf import HIGHEST_ORDER, NEXT_SHARE, TIMES, ideal_step, lagrange, on_ladder
+from genelang.backends.fsp.kernels.bdf import HIGHEST_ORDER, TIMES, ideal_step, lagrange, next_share, on_ladder
 from genelang.backends.fsp.kernels.generator import fastest_move
 from genelang.backends.fsp.kernels.steps import in_ring, latest_step
 from genelang.backends.fsp.kernels.system import LANES, SLACK
@@ -24,8 +24,9 @@ NEGLIGIBLE = 3e-4
 _LOWER_FROM, _RAISE_BELOW, _LOWER_HIGHEST_FROM, _MANY_MOVES = 0.6, 0.8, 0.25, 5.0
 _WORTH_LOWERING = 1.1  # the gain in step for which the order drops otherwise
 _STARTING_STEPS = 6  # for each order: until then, the differences still show the start
-# The slack is at most this, and this part of what `lasting_share` allows. Rates are trusted to stay for so many steps.
-_MOST_SLACK, _SLACK_SAFETY, _STEPS_AT_THESE_RATES = 100.0, 0.5, 1000.0
+# The slack is at most this, since more shows in the derivatives by the time of a switch, and at most this part of what
+# `_lasting_share` allows. Rates are trusted to stay for so many steps.
+_MOST_SLACK, _SLACK_SAFETY, _STEPS_AT_THESE_RATES = 22.0, 0.5, 1000.0
 
 
 @routine
@@ -37,13 +38,13 @@ def _error_at_order(s: Any, order: int) -> float:
     combine(s.history, s.size, s.size, head - 1, order + 1, s.coefficients, s.coefficients, s.guess, s.guess)
     gap = distance(s, in_ring(s.history, s.size, head), s.guess)
     share = (now - s.times[(head - 1) % TIMES]) / (now - s.times[(head - order - 1) % TIMES])
-    return max(gap * share * (1 - NEXT_SHARE[order]) / s.control[SLACK], NEGLIGIBLE)
+    return max(gap * share * (1 - next_share(s.times, head - 1, order)) / s.control[SLACK], NEGLIGIBLE)
 
 
 @inlined
-def _difference(error: float, order: int) -> float:
+def _difference(s: Any, error: float, order: int) -> float:
     """The size of the backward difference that causes this local error, on even steps."""
-    return (order + 1) * error / (1 - NEXT_SHARE[order])
+    return (order + 1) * error / (1 - next_share(s.times, latest_step(s) - 1, order))
 
 
 @routine
@@ -68,14 +69,14 @@ def best_order(s: Any, order: int, taken: int, step: float, error: float) -> tup
     if order > 1:
         lower = _error_at_order(s, order - 1)
         ratio = ideal_step(step, lower, order - 1) / present
-        if settled and _difference(error, order) > _stable_decay(s, order, step) * _difference(lower, order - 1):
+        if settled and _difference(s, error, order) > _stable_decay(s, order, step) * _difference(s, lower, order - 1):
             return order - 1, ratio
         if ratio > _WORTH_LOWERING:
             best, gain = order - 1, ratio
     if order < min(HIGHEST_ORDER, taken - 1):
         higher = _error_at_order(s, order + 1)
         ratio = ideal_step(step, higher, order + 1) / present
-        decay = _difference(higher, order + 1) / _difference(error, order)
+        decay = _difference(s, higher, order + 1) / _difference(s, error, order)
         falls_fast = decay < _RAISE_BELOW * _stable_decay(s, order + 1, step)
         if (ratio > gain and falls_fast) if settled else 2 * ratio > gain:
             best, gain = order + 1, ratio

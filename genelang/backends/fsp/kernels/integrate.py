@@ -13,13 +13,13 @@ import numpy as np
 
 from genelang.backends.fsp.kernels.bdf import (
     FIRST_GROWTH,
-    NEXT_SHARE,
     STEP_RUNGS,
     TIMES,
     coefficients,
     ideal_step,
     lagrange,
     lay_out_steps,
+    next_share,
     next_steps,
     on_ladder,
 )
@@ -119,7 +119,7 @@ def _step(s: Any, lane: int, t: float, p: Any, count: int, checked: bool) -> tup
     now = s.times[(head + 1) % TIMES]
     # The local error is this share of the distance between the predictor and the solution.
     share = (now - s.times[head % TIMES]) / (now - s.times[(head + 1 - count) % TIMES]) if count > 1 else 0.0
-    share *= (1 - NEXT_SHARE[count - 1]) / s.control[SLACK]
+    share *= (1 - next_share(s.times, head, count - 1)) / s.control[SLACK]
     s.status[FAILED] = 0
     error, other = share * step_probabilities(s, lane, head, count, 1 / share), -1.0
     if error <= 1 and s.control[DERIVATIVES]:
