@@ -25,6 +25,7 @@ from genelang.model.distributions import mean_and_variance
 from genelang.model.evaluate import evaluate
 from genelang.model.expression import ZERO, Expr, Name, Number, product, substitute, summed
 from genelang.model.signal import signals, species_of, weight_expression
+from genelang.parallel import parallel_map
 
 Item = TypeVar("Item")
 
@@ -68,8 +69,9 @@ def _match_means(objective: Objective, start: np.ndarray) -> np.ndarray:
         return np.nan_to_num(np.concatenate([ratios, _REGULARISATION * (z - start)]))
 
     def jacobian(z: np.ndarray) -> np.ndarray:
-        here, steps = residuals(z), np.where(z + _DIFFERENCE > scale.upper, -_DIFFERENCE, _DIFFERENCE)
-        return np.column_stack([(residuals(z + step) - here) / step.sum() for step in np.diag(steps)])
+        steps = np.where(z + _DIFFERENCE > scale.upper, -_DIFFERENCE, _DIFFERENCE)
+        here, *moved = parallel_map(residuals, [z, *(z + np.diag(steps))])
+        return (np.column_stack(moved) - here[:, None]) / steps
 
     return least_squares(
         residuals, start, jacobian, (scale.lower, scale.upper), ftol=_TOLERANCE, max_nfev=_MOST_EVALUATIONS
