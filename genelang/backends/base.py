@@ -147,6 +147,8 @@ class NoisePosterior(NamedTuple):
 class MixtureTerm(Term, Protocol):
     """A term that integrates over static noises."""
 
+    rough_error: float  # by about which its few nodes move a rough log-likelihood, either way
+
     def posteriors(self, x: np.ndarray) -> dict[str, NoisePosterior]:
         """Of each noise that its cells depend on."""
 

@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from genelang.inference.objective import Objective
+from genelang.backends.base import MixtureTerm
+from genelang.inference.objective import Objective, Point
 from genelang.inference.optimiser import Iterate, maximise, quadratic_penalty
 from genelang.parallel import parallel_map
 from genelang.progress import StageProgress
@@ -18,6 +19,7 @@ from genelang.progress import StageProgress
 SAME_ROUGH_VALUE = 0.5  # rough optima this close in value count as one
 MARGIN = 5.0  # a rough optimum this far below the best may still prove the best
 _SAME_LOCATION = 1.5  # on the search scale, in every parameter
+_DROP_PER_SCATTER = 4.0  # how far down its true peak a rough optimum may lie, over the scatter of rough values
 
 # Keeps parameters from running along ridges to extremes that are slow to solve. A factor of 100 costs only 0.3.
 _PENALTY_WEIGHT = 0.03
@@ -42,6 +44,8 @@ class RoughSearch:
         self.objective, self.centre, self.seed = objective, centre, seed
         self.optima: list[Iterate] = []  # where each start ended, best first
         self.starts = 0  # made so far
+        errors = [term.rough_error for term in objective.likelihood.terms if isinstance(term, MixtureTerm)]
+        self._scatter = math.hypot(*errors, *errors)  # of the difference between two rough values
 
     def run(self, starts: int | None, progress: StageProgress | None) -> None:
         """Makes this many starts. With None, it goes on for as long as more optima are to be expected."""
@@ -80,12 +84,18 @@ class RoughSearch:
         for one in self.optima:
             for group in groups:
                 first = group[0].point
-                if first.value - one.point.value < SAME_ROUGH_VALUE and np.abs(first.z - one.point.z).max() < distance:
+                if self._has_same_value(first, one.point) and np.abs(first.z - one.point.z).max() < distance:
                     group.append(one)
                     break
             else:
                 groups.append([one])
         return groups
+
+    def _has_same_value(self, better: Point, other: Point) -> bool:
+        """Where rough values scatter, a wider gap counts too, if that scatter can have moved the optimum so far."""
+        gap, step = better.value - other.value, better.z - other.z
+        moved = gap < self._scatter and step @ better.information @ step / 2 < _DROP_PER_SCATTER * self._scatter
+        return gap < SAME_ROUGH_VALUE or bool(moved)
 
     def _optimise(self, index: int) -> Iterate | None:
         """Where the start with this number ends. None if the model fails wherever it tries to begin."""

@@ -18,7 +18,7 @@ _LEAST_REACH, _MOST_REACH = 3.9, 36.0  # the latter is where the normal density 
 # A normal posterior's transform at the full frequency is the 4th power of that at half of it, and the 16th of that at a
 # quarter. Skewed ones fall more slowly.
 _FROM_HALF, _FROM_QUARTER = 3, 15
-_ROUGH_STEPPING, _ROUGH_END, ROUGH_REACH = 0.05, 2e-3, 3.1  # the first two are for each cell
+ROUGH_STEPPING, _ROUGH_END, ROUGH_REACH = 0.05, 2e-3, 3.1  # the first two are for each cell
 _AIM, _SPARE = 0.3, 0.1  # shares of what is allowed: what a longer step aims at, and what dropped nodes may hold
 _RUNGS = 8  # in a doubling of the step, which comes from a ladder so that nearby points share their nodes
 
@@ -62,7 +62,7 @@ class Aim(NamedTuple):
     @classmethod
     def rough(cls, cells: float) -> Aim:
         """For a search. The errors of the step have either sign, and so mostly cancel."""
-        return cls(_ROUGH_STEPPING * cells, _ROUGH_END * cells, least_reach=ROUGH_REACH)
+        return cls(ROUGH_STEPPING * cells, _ROUGH_END * cells, least_reach=ROUGH_REACH)
 
 
 class Judgement(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import cache, partial
 
@@ -14,6 +15,7 @@ from genelang.data.varying import pooled_covariates, shared_covariates
 from genelang.ir.network import Network
 from genelang.likelihood.mixture.group import Group
 from genelang.likelihood.mixture.integral import GroupPlan, GroupScore, Integral
+from genelang.likelihood.mixture.lattice import ROUGH_STEPPING
 from genelang.likelihood.mixture.noises import require_integrable
 from genelang.likelihood.mixture.predictive import Population
 from genelang.likelihood.mixture.switches import switches_of
@@ -33,6 +35,8 @@ class SnapshotMixture:
     def __init__(self, network: Network, space: ParameterSpace, cells: Cells, varying: frozenset[str]) -> None:
         require_integrable(network.model)
         self.cells, self._count = cells, float(cells.weight.sum())
+        continuous = any(not noise.discrete for noise in network.model.static_noises)
+        self.rough_error = continuous * ROUGH_STEPPING * math.sqrt(self._count)
         self._groups_for, self._varying = cache(partial(_groups, network, space, cells)), varying
         self.groups = self._groups_for(varying | pooled_covariates(network, cells, varying))
 

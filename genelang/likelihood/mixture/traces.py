@@ -24,6 +24,8 @@ class TraceMixture:
     trace are distributed as a true cell and its trace are, so the checks need not know of the noises.
     """
 
+    rough_error = 0.0  # since the nodes follow each trace
+
     def __init__(self, network: Network, space: ParameterSpace, cells: Cells) -> None:
         self.cells, self._space, self._integrator = cells, space, TraceIntegrator(network, space, cells)
         self._noises, typical = self._integrator.noises, self._integrator.typical
