@@ -220,16 +220,19 @@ class Inverter:
             return contour
         return self.plain(contour.axes, highest, error, np.where(wanted, -_DAMPING / highest, 0.0))
 
-    def invert(self, contour: Contour, error: float, highest: np.ndarray | None = None) -> tuple[Inversion, Contour]:
+    def invert(
+        self, contour: Contour, error: float, highest: np.ndarray | None = None, growth: float = math.inf
+    ) -> tuple[Inversion, Contour]:
         """An inversion within this error, if rounding allows, and the contour to try next time.
 
-        With the `highest` counts that are wanted, the contour is `damped`.
+        With the `highest` counts that are wanted, the contour is `damped`. Its nodes may multiply by `growth`.
         """
         before, placed, folds = math.inf, 0, 0
+        most = min(_MOST_NODES[self._options[2] or len(contour.axes) > 2], growth * math.prod(contour.shape))
         for attempt in range(_MOST_REFINEMENTS):
             if highest is not None and (attempt == 0 or not all(contour.tilt)):
                 contour = self.damped(contour, error, highest)
-            if math.prod(contour.shape) > _MOST_NODES[self._options[2] or len(contour.axes) > 2] or any(
+            if math.prod(contour.shape) > most or any(
                 rule.warp and rule.size * rule.reach > _MOST_TERMS for rule in contour.rules
             ):
                 break

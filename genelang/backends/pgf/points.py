@@ -37,6 +37,7 @@ _RESOLVED = 3.0  # times its error, from which a probability is known to be more
 _COARSEST = 1e-7  # error that an inversion may aim at, however common the cells
 _MARGIN = 0.5  # the share of what is due that a new contour aims at
 _MOST_CONTOURS = 200
+_PLANNED_GROWTH = 4.0  # of a planned contour's nodes; if it needs more, a pole has come near, and a new tilt is better
 _LEAST_HIGHEST = 30  # a count below which the nodes are too few to be worth saving
 
 
@@ -191,13 +192,14 @@ class PointSet:
                 break
             try:
                 if planned:
-                    contour = planned.pop(0)
+                    contour, growth = planned.pop(0), _PLANNED_GROWTH
                 else:
                     tries[worst] += 1
                     error, first = (TILTED_ERROR, True) if tries[worst] == 1 else (FINEST, False)
                     gain = self._gain_for(found, worst, due) if first and doubts[worst] < np.inf else math.inf
                     contour = inverter.tilted(self.axes, self.counts[worst], gain, not first)
-                inversion, contour = inverter.invert(contour, error)
+                    growth = math.inf
+                inversion, contour = inverter.invert(contour, error, growth=growth)
             except (Diverges, CannotResolve):
                 continue
             found.improve(inversion, self._points, self.counts, np.flatnonzero(doubts > due / (4 * len(doubts))))

@@ -51,7 +51,7 @@ class Series:
         q[:planes, :2, :2] += background
         found = np.empty((len(self._points), planes + 1))
         exponentiate(q, self._widths, self._points, found)
-        return (found, float(q[0, 0, 0])) if found[:, 0].min() > _LEAST and np.isfinite(found.sum()) else None
+        return (found, float(q[0, 0, 0])) if found[:, 0].min() > _LEAST and np.isfinite(found).all() else None
 
     def _set_up(
         self, function: GeneratingFunction, time: int, planes: int

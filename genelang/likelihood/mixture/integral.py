@@ -21,9 +21,10 @@ from genelang.likelihood.mixture.noises import Scope, inaccurate, slopes
 from genelang.likelihood.mixture.part import Part, PartPlan, PartSolver
 from genelang.model.parts import Parameter
 
-# Distinct cells times the nodes of their noises, each of which takes about 80 bytes. Beyond the first number, a noise
-# may have only so many nodes. A rough solve may have an eighth as many points, or half as many nodes.
-_ALWAYS_ALLOWED, _NODES_PER_NOISE, MOST_POINTS = 1.6e7, 60, 1e8
+# Distinct cells times the nodes of the noises that one array spans, which take about 80 bytes each. Beyond the first
+# number, a noise may have only so many nodes. A rough solve may have an eighth as many points, or half as many nodes.
+_ALWAYS_ALLOWED, _NODES_PER_NOISE, _MOST_POINTS = 1.6e7, 100, 1e8
+_SUMMED_AT_ONCE = 30  # times as many points, over all noises together; they take time, but no memory
 # Shares of the allowance for error, which leave a margin since all three errors are estimates.
 _LATTICE_SHARE, _PART_SHARE = 0.25, 0.25  # a part has its share twice: for its solves, and for its interpolation
 _MOST_ROUNDS, _ROUGH_ROUNDS = 80, 5  # of refinement
@@ -73,9 +74,10 @@ class Integral:
         self._lattices, self._zeros = list(plan.lattices), [axis.zeros(self._scope) for axis in group.axes]
         aim = Aim.within(_LATTICE_SHARE * allowance / (len(group.axes) or 1))
         nodes = (_NODES_PER_NOISE / (1 + rough)) ** len(group.axes)
-        most_points = max(_ALWAYS_ALLOWED / (1 + 7 * rough), len(group.importance) * nodes)
+        points = min(max(_ALWAYS_ALLOWED, (1 + 7 * rough) * len(group.importance) * nodes), _MOST_POINTS)
+        self._most_nodes = points / (1 + 7 * rough) / len(group.importance)
         for left in range(_ROUGH_ROUNDS if rough else _MOST_ROUNDS, 0, -1):
-            self._sum(min(MOST_POINTS, most_points))
+            self._sum()
             if not rough and left > 1 and self._halved_for_common_cells(aim):
                 continue
             error, again = self._judge(Aim.rough(group.weights.sum()) if rough else aim, left > 1)
@@ -88,21 +90,31 @@ class Integral:
         scores = self._scores() if derivatives else np.zeros((len(logs), 0))
         self.score = GroupScore(group.among_recorded(logs), group.among_recorded(scores), error * (not rough), served)
 
-    def _sum(self, most_points: float) -> None:
+    def _require_room(self, nodes: float) -> None:
+        """Raises if each cell cannot have so many."""
+        if nodes > self._most_nodes:
+            raise inaccurate(self.group.model, self.group.cells)
+
+    def _sum(self) -> None:
         """Over the present lattices."""
         group = self.group
         self.rules = [axis.rule(self._scope, self._lattices[k], self._zeros[k]) for k, axis in enumerate(group.axes)]
-        if len(group.importance) * math.prod(rule.values.shape[1] for rule in self.rules) > most_points:
-            raise inaccurate(group.model, group.cells)
+        sizes = {axis.noise.name: rule.values.shape[1] for axis, rule in zip(group.axes, self.rules, strict=True)}
+        self._require_room(math.prod(sizes.values()) / _SUMMED_AT_ONCE)
+        for expr in (expr for part in group.parts for expr in part.values):
+            self._require_room(math.prod(sizes.get(name, 1) for name in names_of(expr)))
         self.values = [group.cell_values(part.values, self._scope, self.rules) for part in group.parts]
         self.probabilities, self._log_scale = [], np.zeros(len(group.importance))
         self._least_peak = np.zeros(len(group.importance))  # over the parts, of the highest log-probability at any node
         for solver, values in zip(self.solvers, self.values, strict=True):
-            found, log_scale = solver.probabilities(values, len(group.axes), self._summable(solver.part))
+            found, log_scale = solver.probabilities(
+                values, len(group.axes), self._summable(solver.part), self._require_room
+            )
             self.probabilities.append(found)
             self._log_scale += log_scale
             self._least_peak = np.minimum(self._least_peak, log_scale)
         self._summed = {k: solver for solver in self.solvers for k in solver.summed}
+        self._require_room(math.prod(size for k, size in enumerate(sizes.values()) if k not in self._summed))
         weights = [
             np.ones((1, 1)) if k in self._summed else group.of_cells(rule.weights) for k, rule in enumerate(self.rules)
         ]

@@ -83,7 +83,7 @@ def judge(lattice: Lattice, posterior: np.ndarray, weights: np.ndarray, aim: Aim
         stepping = float(abs(weights @ half) + math.sqrt(sizes**2 @ half**2) + sizes @ narrow)
     mass = np.abs(sizes @ posterior)
     tails = [_beyond(ends, lattice.step) for ends in (mass[:2], mass[:-3:-1])]
-    longer = [math.ceil(LONGEST_STEP / lattice.step) * (tail > aim.end) for tail in tails]
+    longer = [math.ceil(LONGEST_STEP / lattice.step) if tail > aim.end else 0 for tail in tails]
     most = math.floor(_MOST_REACH / lattice.step)
     refined = Lattice(lattice.step, max(lattice.low - longer[0], -most), min(lattice.high + longer[1], most))
     if stepping > aim.stepping:

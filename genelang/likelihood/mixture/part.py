@@ -8,7 +8,7 @@ only at great cost. Then the probability itself is interpolated.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, cast
@@ -133,16 +133,25 @@ class PartSolver:
         self._direct = self.plan.shares is None
 
     def probabilities(
-        self, values: list[np.ndarray], noises: int, summable: Mapping[int, np.ndarray]
+        self,
+        values: list[np.ndarray],
+        noises: int,
+        summable: Mapping[int, np.ndarray],
+        require_room: Callable[[int], None],
     ) -> tuple[np.ndarray, np.ndarray]:
         """At these cell values: the probabilities [cell, node of the first noise, …], over exp of a log scale [cell].
 
         `summable` has the weights of the noises that may be summed over at once. `summed` then has those that were.
+        `require_room` is told how many points each cell is about to take.
         """
         self._values, self._axes = values, self._axes_for(values)
-        self.grid = Grid(values, self._axes, noises)
         self._logarithmic = not (self._axes and self.part.noises)
         self.summed = {} if self._logarithmic else summable
+        outer = [own.shape[1:] for j, own in enumerate(values) if not self._axes or j != self._axes[0].column]
+        whole = np.broadcast_shapes((1,) * noises, *(own.shape[1:] for own in values))
+        require_room(math.prod(np.broadcast_shapes(*outer)))
+        require_room(math.prod(size for k, size in enumerate(whole) if k not in self.summed))
+        self.grid = Grid(values, self._axes, noises)
         self._points, shape = self.grid.points(self.summed)
         logs, self._scores = self._nodes.at(self.grid.nodes)
         scale = logs.max(axis=1)
