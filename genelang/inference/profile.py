@@ -52,6 +52,10 @@ class ProfilePoint(NamedTuple):
         """The signed root."""
         return math.sqrt(2 * max(self.drop, 0.0))
 
+    def divided(self, factor: float) -> ProfilePoint:
+        """The same point of the profile that is this one divided by a factor."""
+        return self._replace(drop=self.drop / factor, slope=self.slope / factor)
+
     @property
     def distance_to_end(self) -> float:
         """The step in u to the end of the interval, by Newton's method on the signed root."""
@@ -65,6 +69,7 @@ class End(NamedTuple):
     path: list[Iterate]  # at the points within the interval, outwards
     better: Point | None = None  # a point above the optimum, at which the profile was given up
     held_by: tuple[int, ...] = ()  # the parameters that rest on a bound which, if it were moved, would move this end
+    last: ProfilePoint | None = None  # the point from which the end was reached smoothly, if it was
 
 
 class ProfileSide:
@@ -83,17 +88,22 @@ class ProfileSide:
         """The quantity's u at z, with the sign that makes it rise along this side."""
         return self.direction * self.quantity.u_and_gradient(z)[0]
 
-    def end(self, start: Iterate, horizon: float, ignore_better: bool = False) -> End:
+    def end(self, start: Iterate | ProfilePoint, horizon: float, ignore_better: bool = False) -> End:
         """The end of the interval, by Newton's method on the signed root within a bracket.
 
         A point inside the interval proves that it reaches so far. One outside may only have missed the best values
         for the other parameters, so it counts once the profile runs smoothly up to it. Past the outward u `horizon`,
         a flat profile is taken to stay flat. A point above the optimum ends the search, unless `ignore_better` is set.
+        The start may be a point of this profile that is known already.
         """
-        inside, error = self._first_point(start)
-        first, origin, outside = inside.u, inside, None
+        if isinstance(start, ProfilePoint):
+            inside, first = start, self.outward_u(self.optimum.z)
+            distance, slope = min(start.distance_to_end, _FIRST_STRIDE), start.slope
+        else:
+            inside, error = self._first_point(start)
+            first, distance, slope = inside.u, ROOT_AT_END * error, ROOT_AT_END / error
         path: list[Iterate] = []
-        distance, slope, stride, growth, stuck = ROOT_AT_END * error, ROOT_AT_END / error, _FIRST_STRIDE, 2.0, 0
+        origin, outside, stride, growth, stuck = inside, None, _FIRST_STRIDE, 2.0, 0
         for _ in range(_MOST_POINTS):
             length = max(abs(distance), min(1 / slope, 1.0) if slope > 0 else 0.0)
             found = self._next_point(origin, distance, slope, _WEIGHT * _STIFFENING**stuck / length**2)
@@ -105,7 +115,7 @@ class ProfileSide:
             miss = abs(found.drop - DROP)
             if miss < _NEAR_END and _on_one_branch(inside, found) and found.slope * (found.u - first) > 2 * miss:
                 end = self.direction * (found.u + found.distance_to_end)
-                return End(end, [*path, found.iterate], held_by=self._held_by(found))
+                return End(end, [*path, found.iterate], held_by=self._held_by(found), last=found)
 
             # The new point moves one side of the bracket.
             if found.drop <= DROP:

@@ -17,12 +17,13 @@ import numpy as np
 from genelang.inference.multistart import SAME_VALUE
 from genelang.inference.objective import Objective, Point
 from genelang.inference.optimiser import COARSE, Iterate, maximise, quadratic_penalty
-from genelang.inference.profile import DROP, End, ProfileSide
+from genelang.inference.profile import DROP, End, ProfilePoint, ProfileSide
 from genelang.inference.quantity import Quantity
 from genelang.parallel import as_finished
 from genelang.progress import StageProgress
 
 Ends = tuple[float | None, float | None]  # the lowest and the highest u of an interval; None where it has none
+Task = tuple[int, Iterate | ProfilePoint]  # the number of a side of a profile, and the point to follow it from
 
 HORIZON = math.log(1e3)  # how far a flat profile is followed in u, past the estimate and past ordinary sizes
 EDGE_SLACK = 1.1  # a point on the edge of the region may lie this many times DROP below the optimum
@@ -66,6 +67,7 @@ class Region:
         self.inflation: dict[Quantity, float] = {}  # by which a quantity's profile is divided, if it is
         self.edge: list[np.ndarray] = []  # the last z inside the region of each side of each profile
         self.held: dict[tuple[Quantity, int], tuple[int, ...]] = {}  # `End.held_by`, by quantity and direction
+        self._uninflated: dict[tuple[Quantity, int], End] = {}  # the furthest end of each side without inflation
 
     def side(self, quantity: Quantity, direction: int) -> ProfileSide:
         """One side of a quantity's profile, with its own copy of the objective."""
@@ -82,8 +84,8 @@ class Region:
         """The interval of each quantity. Raises BetterOptimum if it meets one, unless `ignore_better` is set."""
         sides = [(quantity, direction) for quantity in quantities for direction in (-1, 1)]
         ends: dict[int, float | None] = {}
-        # A task is the number of a side, and the point to follow it from.
-        tasks = [(side, self.centre) for side in range(len(sides))]
+        tasks: list[Task] = [(side, start) for side, key in enumerate(sides) if (start := self._start(*key))]
+        ends |= dict.fromkeys(set(range(len(sides))) - {side for side, _ in tasks})
         # A lesser optimum within the region has its own surroundings, which may reach further than those of the best.
         tasks += [
             (side, other)
@@ -92,7 +94,7 @@ class Region:
             if self.optimum.point.value - other.point.value < DROP * self.inflation.get(quantity, 1.0)
         ]
 
-        def follow(task: tuple[int, Iterate]) -> End:
+        def follow(task: Task) -> End:
             side = self.side(*sides[task[0]])
             return side.end(task[1], _horizon(side), ignore_better)
 
@@ -100,14 +102,26 @@ class Region:
             for (side, _), end in zip(tasks, _until_better(follow, tasks, progress), strict=True):
                 if side not in ends or _is_further(end.u, ends[side], sides[side][1]):
                     ends[side], self.held[sides[side]] = end.u, end.held_by
+                    if sides[side][0] not in self.inflation:
+                        self._uninflated[sides[side]] = end
                 self.visited += end.path
                 self.edge += [last.point.z for last in end.path[-1:]]
             tasks = [(side, past) for side, u in ends.items() if (past := self._furthest_past(*sides[side], u))]
             if not tasks:
                 break
         for side, past in tasks:
+            assert isinstance(past, Iterate)
             ends[side] = sides[side][0].u_and_gradient(past.point.z)[0]
         return [(ends[side], ends[side + 1]) for side in range(0, len(sides), 2)]
+
+    def _start(self, quantity: Quantity, direction: int) -> Iterate | ProfilePoint | None:
+        """Where to follow a side from. An inflated one goes on from its plain end, and needs nothing if it had none."""
+        end, inflation = self._uninflated.get((quantity, direction)), self.inflation.get(quantity, 1.0)
+        if end is None or inflation == 1:
+            return self.centre
+        if end.last and end.last.drop < inflation * DROP:
+            return end.last.divided(inflation)
+        return None if end.u is None else self.centre
 
     def _furthest_past(self, quantity: Quantity, direction: int, end: float | None) -> Iterate | None:
         """The visited point that is clearly inside the region and lies furthest past an end, if any does."""
@@ -149,9 +163,7 @@ def _is_further(new: float | None, known: float | None, direction: int) -> bool:
     return known is not None and (new is None or direction * new > direction * known)
 
 
-def _until_better(
-    follow: Callable[[tuple[int, Iterate]], End], tasks: list[tuple[int, Iterate]], progress: StageProgress | None
-) -> list[End]:
+def _until_better(follow: Callable[[Task], End], tasks: list[Task], progress: StageProgress | None) -> list[End]:
     """The ends of all tasks, found in parallel, unless one meets a better optimum.
 
     Then BetterOptimum is raised for the first such task in the list, whichever finished first.

@@ -24,15 +24,15 @@ _DROP_PER_SCATTER = 4.0  # how far down its true peak a rough optimum may lie, o
 # Keeps parameters from running along ridges to extremes that are slow to solve. A factor of 100 costs only 0.3.
 _PENALTY_WEIGHT = 0.03
 _TOLERANCE = 0.03  # a rough solve resolves no smaller gain
-_STEPS_PER_CHECK = 8  # between two looks at a start's progress
-_MOST_CHECKS = 12
-_MOST_BLIND_CHECKS = 7  # for the random starts of the first round, which has no best value to give up against
-_CATCH_UP_CHECKS = 6  # a start is given up if this many more at its present pace would not bring it near the best
+_MOST_STEPS = 96
+_MOST_BLIND_STEPS = 56  # for the random starts of the first round, which has no best value to give up against
+_STEPS_PER_LOOK, _STEPS_FOR_PACE = 2, 8  # between two looks at a start's progress, and over which its pace is measured
+_CATCH_UP_STEPS = 48  # a start is given up if this many more at its present pace would not bring it near the best
 
 _LEAST_ROUND = 8  # starts
 _FEWEST_PARAMETERS, _MOST_PARAMETERS = 4, 20  # the number of starts follows that of the parameters only between these
 # Pairs of the starts made for each parameter, and how many must have reached the best optimum for that to be enough.
-_ENOUGH = ((12, 0), (8, 2), (4, 5))
+_ENOUGH = ((12, 0), (8, 2), (6, 3), (5, 4), (4, 5))
 _ATTEMPTS, _SHRINKAGE = 8, 0.85  # a start at which the model fails is drawn again, each time so much nearer the centre
 _BEST_PARENT = 0.4  # the chance that a recombined start takes the best optimum; lesser ones follow geometrically
 
@@ -68,7 +68,11 @@ class RoughSearch:
             needed = next((reached for made, reached in _ENOUGH if goal >= made * n), math.inf)
             if goal == starts or (not starts and (not groups or wanted <= 0 or len(groups[0]) >= needed)):
                 return
-            goal += max(_LEAST_ROUND, min(largest_round if starts else wanted, largest_round - goal % largest_round))
+            room = largest_round - goal % largest_round
+            if not starts and goal >= largest_round:
+                # The round ends where the best optimum would have been reached often enough as it is.
+                room = min(room, min(made for made, reached in _ENOUGH if len(groups[0]) >= reached) * n - goal)
+            goal += max(_LEAST_ROUND, min(largest_round if starts else wanted, room))
 
     def by_value(self) -> list[list[Iterate]]:
         """The optima in groups of the same value, best first. A whole ridge is one group."""
@@ -108,9 +112,13 @@ class RoughSearch:
             return None
         best, found = self.optima[0].point.value if self.optima else -math.inf, Iterate.at(point)
         penalty = quadratic_penalty(self.centre, _PENALTY_WEIGHT)
-        for _ in range(_MOST_CHECKS if self.optima or not index else _MOST_BLIND_CHECKS):
-            before, found = found.point.value, maximise(objective, found, _TOLERANCE, _STEPS_PER_CHECK, penalty)
-            if found.ended or found.point.value + _CATCH_UP_CHECKS * (found.point.value - before) < best - MARGIN:
+        values = [point.value]  # at each look
+        for _ in range((_MOST_STEPS if self.optima or not index else _MOST_BLIND_STEPS) // _STEPS_PER_LOOK):
+            found = maximise(objective, found, _TOLERANCE, _STEPS_PER_LOOK, penalty)
+            values.append(found.point.value)
+            looks = _STEPS_FOR_PACE // _STEPS_PER_LOOK
+            pace = (values[-1] - values[-1 - looks]) / _STEPS_FOR_PACE if len(values) > looks else math.inf
+            if found.ended or values[-1] + _CATCH_UP_STEPS * pace < best - MARGIN:
                 break
         return found
 
