@@ -17,7 +17,7 @@ _HEADER = """from genelang.backends.fsp.kernels.system import DISTANCE, FACTOR, 
 from genelang.backends.fsp.kernels.vectors import over_tolerance, past
 from genelang.jit.intrinsics import pointer
 from genelang.jit.lanes import eight, eights, four, fours, gather, halves_in_memory, join, larger, pack, picker
-from genelang.jit.lanes import transpose
+from genelang.jit.lanes import transpose, unpack
 
 swap = picker(4, 5, 6, 7, 0, 1, 2, 3)
 """
@@ -130,28 +130,29 @@ def _step(pattern: Pattern) -> str:
     return "".join(f"{name} = {value}\n" for name, value in helpers.items()) + "\n\n" + source
 
 
-def _forcing(pattern: Pattern) -> tuple[list[str], list[str], list[list[str]]]:
-    """The source of (dA/dθ) y at the point `at`, by the rates' derivatives.
+def _forcing(pattern: Pattern) -> tuple[list[str], list[list[str]]]:
+    """The source of (dA/dθ) y at the point `at`, by the rates' derivatives: its lines, and each gene state's terms.
 
-    It gives the lines that come before all points, those for this point, and the terms of each gene state.
+    The processor's multipliers set the pace here. So a flow serves both of its ends, and a quad is weighted at once.
     """
-    m, columns = pattern.block, pattern.columns
-    # By gene state and flow, which is a weight times a probability: the derivatives that multiply it, with their signs.
-    slopes: dict[tuple[int, str], list[str]] = defaultdict(list)
+    m, lines, terms = pattern.block, list[str](), [list[str]() for _ in range(pattern.block)]
+
+    def weighted(point: str, column: int, q: int) -> str:
+        """The source of a quad of y at a point, times a column of its weights."""
+        quad = f"pointer(y, {m} * {point} + {4 * q})"
+        return f"load{q}({quad}, {quad}) * weights[{pattern.columns} * {point} + {column}]"
+
     for e, (a, b, move, column) in enumerate(pattern.entries):
-        leaving, arriving = (
-            f"weights[{columns} * {point} + {column}] * " * bool(column) + f"y[{m} * {point} + {a}]"
-            for point in ("at", f"from{move}" if move else "at")
-        )
+        lines += [f"from{move} = s.source[{move} * (n + 1) + at]"] * bool(move)
+        leaving, arriving = (weighted(point, column, a // 4) for point in ("at", f"from{move}"))
         if a == b:
-            slopes[a, f"{arriving} - {leaving}"].append(f"+ partials[{e}]")
-        else:
-            slopes[a, leaving].append(f"- partials[{e}]")
-            slopes[b, arriving].append(f"+ partials[{e}]")
-    before = [f"d{k} = zero {' '.join(parts)}" for k, parts in enumerate(slopes.values())]
-    moves = sorted({move for _, _, move, _ in pattern.entries if move})
-    terms = [[f"d{k} * ({flow})" for k, (state, flow) in enumerate(slopes) if state == a] for a in range(m)]
-    return before, [f"from{move} = s.source[{move} * (n + 1) + at]" for move in moves], terms
+            lines.append(f"net{column}_{a // 4} = unpack({arriving} - {leaving})")
+            terms[a].append(f"+ d{e} * net{column}_{a // 4}[{a % 4}]")
+            continue
+        lines.append(f"f{e} = d{e} * " + (f"unpack({leaving})[{a % 4}]" if column else f"y[{m} * at + {a}]"))
+        terms[a].append(f"- f{e}")
+        terms[b].append(f"+ d{e} * unpack({arriving})[{a % 4}]" if move else f"+ f{e}")
+    return list(dict.fromkeys(lines)), terms
 
 
 def _step_group(pattern: Pattern, nonzero: set[tuple[int, int]]) -> str:
@@ -161,10 +162,21 @@ def _step_group(pattern: Pattern, nonzero: set[tuple[int, int]]) -> str:
     """
     m, states, count = pattern.block, range(pattern.block), quads(pattern)
 
-    def flows(half: str, sense: int, state: int, last: str) -> list[str]:
-        """The terms of the flow into a state from the half's last point, whose values have the name `last`."""
-        entries = pattern.entries_going(sense * INWARD[half])
-        return [f"{pattern.rate(e, f'w_{half}[{{}}]')} * {last}{a}" for e, a, b, _ in entries if b == state]
+    before = [*preamble(pattern), "h = n // 2", *_past("8 * s.size * s.groups")]
+    before += [f"d{e} = partials[{e}]" for e in range(len(pattern.entries))]
+
+    def flows(half: str, sense: int, last: str) -> tuple[list[str], list[list[str]]]:
+        """The flow from the half's last point, whose values have the name `last`: its lines, and each state's terms."""
+        lines, terms, entries = [], [list[str]() for _ in states], pattern.entries_going(sense * INWARD[half])
+        for column in sorted({pattern.entries[e][3] for e, *_ in entries}):
+            alike = [entry for entry in entries if pattern.entries[entry[0]][3] == column]
+            for batch in (alike[first : first + 8] for first in range(0, len(alike), 8)):
+                name, rates = f"k{len(before)}", [f"c{e}" for e, *_ in batch] + ["0.0"] * (8 - len(batch))
+                before.append(f"{name} = pack({', '.join(rates)})")
+                lines.append(f"rates_{name} = unpack({name} * w_{half}[{column}])")
+                for place, (_, a, b, _) in enumerate(batch):
+                    terms[b].append(f"rates_{name}[{place}] * {last}{a}")
+        return lines, terms
 
     def product_with_inverse(result: str, point: str, side: str, inflowing: list[bool], onto: bool) -> list[str]:
         """Lines that set a point of x to the inverse times v, or add that `onto` it."""
@@ -176,26 +188,27 @@ def _step_group(pattern: Pattern, nonzero: set[tuple[int, int]]) -> str:
         return lines + [f"x[{m} * {point} + {b}] = {result}{b}" for b in states]
 
     # Inward, the upper half comes first, and then the lower one up to the middle point, which both lead to.
-    slopes, sources, forcing = _forcing(pattern)
+    sources, forcing = _forcing(pattern)
     inward = ["side = int(turn < h)", "i, at = (turn, 2 * h - turn) if side else (turn - h, turn - h)", *sources]
     for a in states:
         right_side = [f"extra[stride * at + {a}]", *(f"b{j} * eights(past{j})[{m} * at + {a}]" for j in _AGES)]
-        inward.append(f"v{a} = ({' + '.join(right_side)}) + ({' + '.join(forcing[a]) or 'zero'})")
+        inward.append(f"v{a} = {' + '.join(right_side)} {' '.join(forcing[a])}")
     for half, condition in (("upper", "side or at == h"), ("lower", "not side")):
         point = f"(at - {INWARD[half]})"
-        arrivals = [f"v{a} = {' + '.join([f'v{a}', *flows(half, 1, a, 'last')])}" for a in states]
+        arrivals, inflows = flows(half, 1, "last")
+        arrivals += [f"v{a} = {' + '.join([f'v{a}', *inflows[a]])}" for a in states]
         lines = [f"w_{half} = pointer(weights, {pattern.columns} * {point})"]
         lines += [f"last{a} = x[{m} * {point} + {a}]" for a in states]
         inward += [f"if i and ({condition}):", *("    " + line for line in lines + arrivals)]
     inward += product_with_inverse("last", "at", "side", [True] * m, False)
     outward = [POINTS, *weights_at(pattern, "weights", 1)]
     for side, half in enumerate(HALVES):
-        inflows = [flows(half, -1, a, half) for a in states]
-        outward += [f"v{a} = {' + '.join(inflow)}" for a, inflow in enumerate(inflows) if inflow]
+        lines, inflows = flows(half, -1, half)
+        outward += lines + [f"v{a} = {' + '.join(inflow)}" for a, inflow in enumerate(inflows) if inflow]
         outward += product_with_inverse(half, half, str(side), list(map(bool, inflows)), True)
     return function_source(
         "step_group(s, lane, ring, head, count, x, y, partials, extra, stride)",
-        [*preamble(pattern), "h, zero = n // 2, eight(0.0)", *_past("8 * s.size * s.groups"), *slopes],
+        before,
         ("for turn in range(2 * h + 1):", inward),
         [f"lower{a} = upper{a} = x[{m} * h + {a}]" for a in states],
         ("for i in range(h - 1, -1, -1):", outward),
