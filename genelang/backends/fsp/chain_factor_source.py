@@ -7,7 +7,7 @@ until they meet at h. Where the points are even in number, the upper half begins
 *inward*, towards h, or *outward*.
 
 A SIMD vector has four lanes for each half. While factoring they are the four steps, and in a substitution they are a
-*quad* of gene states. `factors` holds the inverses as [step, pass, column, quad, half, 4].
+*quad* of gene states. `factors` holds the inverses as [step, pass, diagonal, quad, half, 4].
 """
 
 from __future__ import annotations
@@ -25,6 +25,18 @@ POINTS = "lower, upper = i, 2 * h - i"
 def quads(pattern: Pattern) -> int:
     """How many quads hold the gene states."""
     return -(-pattern.block // 4)
+
+
+def on_diagonal(pattern: Pattern, diagonal: int, row: int) -> int:
+    """The column in which a row of a block meets one of its *diagonals*. Each column is met once.
+
+    To multiply by a diagonal, a quad is shuffled. For the first that takes no time, and for the second little.
+    """
+    first = diagonal - diagonal % 4
+    width = min(4, pattern.block - first)
+    if row >= pattern.block:
+        return first + (row ^ diagonal) % 4
+    return first + ((row % 4 + diagonal) if width == 3 else (row ^ diagonal)) % width
 
 
 def weights_at(pattern: Pattern, table: str, ahead: int = 0) -> list[str]:
@@ -83,8 +95,8 @@ def factor_source(pattern: Pattern) -> tuple[str, set[tuple[int, int]]]:
             terms = [f"{inward[b, c]} * m{c}{a}" for c in states if (b, c) in inward and (c, a) in matrix]
             body.append(f"g{b}{a} = {sum_source(terms) or 'zero'}")
     size = m * quads(pattern)
-    for place, (a, q) in enumerate(product(states, range(quads(pattern)))):
-        column = ", ".join(matrix.get((b, a), "zero") for b in range(4 * q, 4 * q + 4))
+    for place, (d, q) in enumerate(product(states, range(quads(pattern)))):
+        column = ", ".join(matrix.get((b, on_diagonal(pattern, d, b)), "zero") for b in range(4 * q, 4 * q + 4))
         body.append(f"transpose(out, {size} * i + {place}, {size} * (h + 1), {column})")
 
     before = ["h, rates, out, none, zero = s.points // 2, fours(s.rates), eights(s.factors), four(0.0), eight(0.0)"]

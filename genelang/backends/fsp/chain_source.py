@@ -8,9 +8,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import cache
+from itertools import product
 
 from genelang.backends.fsp.block_source import Pattern, function_source, preamble, sum_source
-from genelang.backends.fsp.chain_factor_source import HALVES, INWARD, POINTS, factor_source, quads, weights_at
+from genelang.backends.fsp.chain_factor_source import (
+    HALVES,
+    INWARD,
+    POINTS,
+    factor_source,
+    on_diagonal,
+    quads,
+    weights_at,
+)
 from genelang.backends.fsp.kernels.vectors import TERMS
 
 _HEADER = """from genelang.backends.fsp.kernels.system import DISTANCE, FACTOR, FLOOR, STEP, STEP_GROUP
@@ -74,12 +83,14 @@ def _step(pattern: Pattern) -> str:
     def product_with_inverse(onto_kept: bool) -> list[str]:
         """Lines that set y and z to the inverse times v_y and v_z, and add what was kept if that is asked for."""
         lines = [f"inverse = pointer(inverses, {m * count} * i)"]
-        for k, name in enumerate("yz"):
-            lines += [f"u{a} = {picked(f'v_{name}', [a] * 4)}" for a in range(m)]
-            for q in each:
-                terms = [f"inverse[{a * count + q}] * u{a}" for a in range(m)]
-                terms[m // 2 : m // 2] = [f"kept[{KEPT * q + k}]"] * onto_kept  # where it lengthens no chain of sums
-                lines.append(f"{name}{q} = {sum_source(terms)}")
+        for (k, name), q in product(enumerate("yz"), each):
+            shuffled = [picked(f"v_{name}", [on_diagonal(pattern, d, 4 * q + b) for b in range(4)]) for d in range(m)]
+            terms = [f"inverse[{d * count + q}] * {vector}" for d, vector in enumerate(shuffled)]
+            # Two sums run side by side, and each begins with the term that is ready first.
+            sums = [f"kept[{KEPT * q + k}]" * onto_kept, ""]
+            for d, term in enumerate(terms):
+                sums[d % 2] = f"{term} + ({sums[d % 2]})" if sums[d % 2] else term
+            lines.append(f"{name}{q} = {' + '.join(f'({part})' for part in sums if part)}")
         return lines
 
     def at(vector: str, name: str) -> str:
@@ -182,7 +193,8 @@ def _step_group(pattern: Pattern, nonzero: set[tuple[int, int]]) -> str:
         """Lines that set a point of x to the inverse times v, or add that `onto` it."""
         lines = [f"inverse = pointer(s.factors, {8 * m * count} * (lane * (h + 1) + i) + 4 * {side})"]
         for b in states:
-            places = {a: 8 * (a * count + b // 4) + b % 4 for a in states if (b, a) in nonzero and inflowing[a]}
+            places = {on_diagonal(pattern, d, b): 8 * (d * count + b // 4) + b % 4 for d in states}
+            places = {a: place for a, place in places.items() if (b, a) in nonzero and inflowing[a]}
             terms = [f"x[{m} * {point} + {b}]"] * onto + [f"inverse[{place}] * v{a}" for a, place in places.items()]
             lines.append(f"{result}{b} = {' + '.join(terms)}")
         return lines + [f"x[{m} * {point} + {b}] = {result}{b}" for b in states]
