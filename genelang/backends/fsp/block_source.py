@@ -80,10 +80,19 @@ def invert(m: int, matrix: dict[tuple[int, int], str], lines: list[str]) -> None
         matrix[row, column] = f"m{row}{column}"
         lines.append(f"m{row}{column} = {value}")
 
+    def leaving(a: int, after: int) -> str:
+        """The source of the rate from a to the outside and to the states after this one."""
+        return sum_source([f"x{a}", *(matrix[b, a] for b in range(after + 1, m) if (b, a) in matrix)])
+
+    pivot = leaving(0, 0)
     for k in range(m):
         column = [b for b in range(m) if b != k and (b, k) in matrix]
         row = [a for a in range(m) if a != k and (k, a) in matrix]
-        update(k, k, f"1.0 / ({sum_source([f'x{k}', *(matrix[b, k] for b in column if b > k)])})")
+        update(k, k, f"1.0 / ({pivot})")
+        # The sums for the next pivot are made during that division, so that one product is all that waits for it.
+        if k + 1 in row:
+            lines.append(f"direct, onward = {leaving(k + 1, k + 1)}, {leaving(k, k + 1)}")
+        pivot = f"direct + onward * m{k}{k + 1}" if k + 1 in row else leaving(k + 1, k + 1)
         for a in row:
             update(k, a, f"{matrix[k, a]} * m{k}{k}")
             if a > k:
