@@ -3,9 +3,14 @@
 A *separator* is a slab of points that no move crosses. It cuts a set of points in two, each part is cut in turn, and
 the separator is eliminated after both. The *front* of a separator, or of a part too small to cut, is a dense matrix
 over its own points, the *pivots*, and the later points that they then lead to or come from, its *border*.
+
+A separator lies across an axis. Where each move changes one count by one, it may also lie across a diagonal, where it
+has fewer points for its length.
 """
 
 from __future__ import annotations
+
+from itertools import product
 
 import numpy as np
 
@@ -21,6 +26,7 @@ from genelang.backends.fsp.kernels.frontal import (
 )
 from genelang.backends.fsp.projection import Projection
 
+_MOST_DIAGONAL = 4  # axes, up to which diagonal separators are tried; there are 2ⁿ⁻¹ diagonals
 _LEAF_STATES = 32  # up to which a part is not cut: smaller fronts cost more to set up than they save
 
 
@@ -28,7 +34,12 @@ class Dissection:
     """The `fronts` and `members` of `kernels.frontal`, and the vectors of eight doubles that its arrays need."""
 
     def __init__(self, projection: Projection) -> None:
-        self._projection, self._widths = projection, np.abs(projection.changes).max(axis=0)
+        axes, single = len(projection.bounds), np.abs(projection.changes).sum(axis=1).max() <= 1
+        slanted = single and axes <= _MOST_DIAGONAL
+        diagonals = [(1, *signs) for signs in product((1, -1), repeat=axes - 1)] if slanted else []
+        directions = np.array([*diagonals, *np.eye(axes, dtype=np.int64)]).T
+        self._projection, self._coordinates = projection, projection.counts @ directions
+        self._widths = np.abs(projection.changes @ directions).max(axis=0)
         self._neighbours = np.concatenate([projection.target[1:], projection.source[1:]]).T.copy()
         self._done = np.arange(projection.points + 1) == projection.points  # the outside is in no front
         self._fronts: list[tuple[np.ndarray, np.ndarray, list[int], int]] = []
@@ -63,7 +74,7 @@ class Dissection:
         """Appends the fronts of these points, and gives the index of the last. `slot` is 2 · depth + side."""
         children = [-1, -1]
         if len(points) * self._projection.block > _LEAF_STATES:
-            counts = self._projection.counts[points]
+            counts = self._coordinates[points]
             low, high = counts.min(axis=0), counts.max(axis=0)
             axis = ((high - low) / np.maximum(self._widths, 1)).argmax()
             along, width = counts[:, axis], max(self._widths[axis], 1)

@@ -79,6 +79,8 @@ def test_a_chain_is_solved_exactly(bound):
     [
         ("gene G: OFF, ON\nOFF <-> ON @ 1 + B, 9\nON -> ON + A @ k\nA -> 2 B @ 1\nB -> 0 @ 1", (17, 24)),
         ("species C\n0 -> A @ k\nA -> B @ 1\nB -> C @ 1\nA + C -> 0 @ 1\nC -> 0 @ 1", (5, 8, 7)),
+        ("gene G: OFF, ON\nOFF <-> ON @ 1 + B, 9\nON -> ON + A @ k\nA -> A + B @ 1\nA -> 0 @ 1\nB -> 0 @ 1", (11, 30)),
+        ("species C\n0 -> A @ k\nA -> A + B @ 1\n0 <-> C @ 1 + B, 1\nA -> 0 @ 1\nB -> 0 @ 1", (5, 8, 7)),
     ],
 )
 def test_nested_dissection_is_exact(reactions, bounds):

@@ -50,7 +50,7 @@ def _panel_factors(s: Any, front: Any, p: int) -> tuple[Any, Any]:
 
 @inlined
 def _add_product(out: Any, a: Any, rows: Any, stride: int, count: int) -> None:
-    """out[v] += Σ a[j] rows[j · stride + v], over eight rows and `count` vectors."""
+    """out[v] += Σ a[j] rows[j · stride + v], over eight rows and `count` columns. `a` or `rows` holds vectors."""
     a0, a1, a2, a3, a4, a5, a6, a7 = a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]
     for v in range(count):
         u = pointer(rows, v)
@@ -183,16 +183,6 @@ def _exchange(s: Any, members: Any, count: int, w: Any, x: Any, store: bool) -> 
 
 
 @routine
-def _spread(w: Any, matrix: Any, stride: int, out: Any, count: int) -> None:
-    """out[i] += Σ w[a] matrix[a · stride + i], over eight rows and `count` columns."""
-    w0, w1, w2, w3, w4, w5, w6, w7 = w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]
-    for i in range(count):
-        u = pointer(matrix, i)
-        first = out[i] + w0 * u[0] + w1 * u[stride] + w2 * u[2 * stride] + w3 * u[3 * stride]
-        out[i] = first + (w4 * u[4 * stride] + w5 * u[5 * stride] + w6 * u[6 * stride] + w7 * u[7 * stride])
-
-
-@routine
 def _collect(w: Any, matrix: Any, count: int, out: Any, onto: float) -> None:
     """out[a] = onto · out[a] + Σ w[i] matrix[8 i + a], over `count` rows and eight columns."""
     a, b, c, d = out[0] * onto, out[1] * onto, out[2] * onto, out[3] * onto
@@ -225,7 +215,7 @@ def _substitute(s: Any, x: Any) -> None:
             (times, chances), count, below = _panel_factors(s, front, p), vectors - p - 1, rows - 8 * p - 8
             own, rest = pointer(w, 8 * p), pointer(w, 8 * p + 8)
             if forwards:
-                _spread(own, ones(chances), 8 * count, rest, below)
+                _add_product(rest, own, ones(chances), 8 * count, below)
             else:
                 _collect(rest, ones(pointer(times, 8)), below, own, 1.0)
                 _collect(own, ones(times), 8, own, 0.0)
