@@ -67,7 +67,7 @@ class Region:
         self.inflation: dict[Quantity, float] = {}  # by which a quantity's profile is divided, if it is
         self.edge: list[np.ndarray] = []  # the last z inside the region of each side of each profile
         self.held: dict[tuple[Quantity, int], tuple[int, ...]] = {}  # `End.held_by`, by quantity and direction
-        self._uninflated: dict[tuple[Quantity, int], End] = {}  # the furthest end of each side without inflation
+        self._uninflated: dict[tuple[Quantity, int], End] = {}  # each side's end from the centre, without inflation
 
     def side(self, quantity: Quantity, direction: int) -> ProfileSide:
         """One side of a quantity's profile, with its own copy of the objective."""
@@ -102,16 +102,16 @@ class Region:
             for (side, _), end in zip(tasks, _until_better(follow, tasks, progress), strict=True):
                 if side not in ends or _is_further(end.u, ends[side], sides[side][1]):
                     ends[side], self.held[sides[side]] = end.u, end.held_by
-                    if sides[side][0] not in self.inflation:
-                        self._uninflated[sides[side]] = end
+                if sides[side][0] not in self.inflation:
+                    self._uninflated.setdefault(sides[side], end)
                 self.visited += end.path
                 self.edge += [last.point.z for last in end.path[-1:]]
             tasks = [(side, past) for side, u in ends.items() if (past := self._furthest_past(*sides[side], u))]
             if not tasks:
                 break
-        for side, past in tasks:
-            assert isinstance(past, Iterate)
-            ends[side] = sides[side][0].u_and_gradient(past.point.z)[0]
+        for side, beyond in tasks:
+            assert isinstance(beyond, Iterate)
+            ends[side] = sides[side][0].u_and_gradient(beyond.point.z)[0]
         return [(ends[side], ends[side + 1]) for side in range(0, len(sides), 2)]
 
     def _start(self, quantity: Quantity, direction: int) -> Iterate | ProfilePoint | None:
