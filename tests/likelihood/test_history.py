@@ -33,6 +33,18 @@ def test_tiny_differences_give_the_gradient(model, shift):
     np.testing.assert_allclose(found, exact, atol=0.01 * np.abs(exact).max())
 
 
+def test_rounding_seldom_decides_a_step():
+    """Where it does, points that all but coincide take other steps, and differ by the solver's whole error."""
+    likelihood = genelang.example("hog1").likelihood()
+    random, jumps = np.random.default_rng(1), 0
+    for slower in np.geomspace(1, 30, 60):
+        x = likelihood.initial * np.exp(0.05 * random.normal(size=len(likelihood.names)))
+        x[0] /= slower
+        values = [likelihood(x * (1 + 1e-13 * random.normal(size=len(x)))) for _ in range(4)]
+        jumps += np.ptp(values) > 1e-6
+    assert jumps <= 5
+
+
 def test_scipy_finds_the_optimum_without_a_gradient():
     text = "species R\nparam k = 9\nparam tau = 2\nparam g = 0.3\n0 -> R @ k * t * exp(-t / tau)\nR -> 0 @ g"
     model = genelang.parse(text)

@@ -22,7 +22,8 @@ STEP_RUNGS = 16  # in a doubling, on the ladder that the lengths of steps come f
 HIGHEST_ORDER = 5  # that of order 6 is stable in too narrow a sector
 # That share by order, −κ γ (k + 1) in their terms. It extrapolates from the oldest value, which amplifies rounding
 # where steps grow fast. So order 1 has none, nor has a step that is so many times the oldest that its formula reads.
-_NEXT_SHARE, _MOST_EXTRAPOLATION = (0.0, 0.0, 0.5, 0.6, 0.43, 0.0), 4.0
+# That factor lies between the rungs of the ladder, so that rounding decides no comparison with it.
+_NEXT_SHARE, _MOST_EXTRAPOLATION = (0.0, 0.0, 0.5, 0.6, 0.43, 0.0), 3.95
 TARGET = 0.3  # the error that steps aim at, where 1 is the most that is accepted
 # The most that one step may exceed the last, by order, so that a run of such steps hardly amplifies errors.
 _GROWTH = (0.0, 30.0, 2.3, 1.6, 1.35, 1.2)

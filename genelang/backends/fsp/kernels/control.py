@@ -109,9 +109,12 @@ def _lasting_share(s: Any, lane: int, y: Any, guess: Any, wait: float) -> float:
 
 
 @routine
-def next_slack(s: Any, lane: int, taken: int, step: float, wait: float) -> float:
+def next_slack(s: Any, lane: int, taken: int, step: float, error: float, wait: float) -> float:
     """The slack of the next steps, after `best_order` has left a predictor in `guess`. A result is due after `wait`."""
-    # It changes slowly, unless it has to run out before that result.
+    # A negligible error may be rounding noise, which must not decide the steps.
+    if error == NEGLIGIBLE:
+        return s.control[SLACK] if wait >= _STEPS_AT_THESE_RATES * step else 1.0
+    # The slack changes slowly, unless it has to run out before that result.
     if taken // LANES % 2 and (s.control[SLACK] == 1 or wait >= _STEPS_AT_THESE_RATES * step):
         return s.control[SLACK]
     wait = min(max(wait - LANES * step, 0.0), _STEPS_AT_THESE_RATES * step)

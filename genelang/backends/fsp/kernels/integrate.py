@@ -198,7 +198,7 @@ def _integrate_segment(
             if taken > order and ideal < _STILL_RAMPING * step:
                 order, gain = best_order(s, order, taken, step, own_error)
                 wait = (outputs[row] - begin if row < len(outputs) else length) - now
-                slack = next_slack(s, planned - 1, taken, step, wait)
+                slack = next_slack(s, planned - 1, taken, step, own_error, wait)
                 ideal *= gain * (slack / s.control[SLACK]) ** (1 / (order + 1))
                 s.control[SLACK] = slack
             failures = 0
