@@ -18,8 +18,7 @@ from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 
-from genelang.jit.intrinsics import data_of
-from genelang.jit.lanes import EIGHT, Lanes, larger
+from genelang.jit.lanes import EIGHT, Lanes, larger, viewer
 
 LANES = 8
 _VECTOR, _INTEGERS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
@@ -223,19 +222,5 @@ def order_of(_: Any, memory: Any) -> Any:
     return types.intp(memory), lambda context, *_: context.get_constant(types.intp, memory.dtype.order)
 
 
-def _view(kind: DualLanes) -> Any:
-    """Makes the intrinsic that casts an array of doubles, or a pointer, to a pointer to numbers of this kind."""
-
-    def view(_: Any, memory: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-            target = context.get_value_type(signature.return_type)
-            return builder.bitcast(data_of(context, builder, memory, operands[0]), target)
-
-        return types.CPointer(kind)(memory), generate
-
-    view.__name__ = view.__qualname__ = f"view_{kind}"
-    return intrinsic(view)
-
-
 # Pointers to numbers with no, one, two and four derivatives.
-values, duals, two_duals, four_duals = (_view(DualLanes(order)) for order in (0, 1, 2, 4))
+values, duals, two_duals, four_duals = (viewer(DualLanes(order)) for order in (0, 1, 2, 4))

@@ -9,7 +9,8 @@ from genelang.model.overflow import ORDINARY
 @routine
 def power(base: float, exponent: float, logs: float) -> float:
     """base^exponent · log(base)^logs: a power and its derivatives by the exponent."""
-    value = math.pow(base, exponent)
+    # These two are the commonest Hill exponents, and far quicker so.
+    value = base * base if exponent == 2 else base if exponent == 1 else math.pow(base, exponent)
     return value if logs == 0 or value == 0 else value * math.pow(math.log(base), logs)
 
 

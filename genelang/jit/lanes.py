@@ -116,7 +116,7 @@ def _abs(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name), values)
 
 
-def _view(element: Any) -> Any:
+def viewer(element: Any) -> Any:
     """Makes the intrinsic that casts an array or a pointer to a pointer to `element`."""
 
     def view(_: Any, memory: Any) -> Any:
@@ -131,7 +131,7 @@ def _view(element: Any) -> Any:
 
 
 # A contiguous array or a pointer, as a pointer to single doubles or to lanes.
-ones, fours, eights = _view(types.float64), _view(FOUR), _view(EIGHT)
+ones, fours, eights = viewer(types.float64), viewer(FOUR), viewer(EIGHT)
 
 
 def _broadcaster(kind: Lanes) -> Any:

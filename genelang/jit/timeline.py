@@ -32,6 +32,7 @@ _MOST_INTERVALS = 20_000_000  # some seconds of work
 _ROUNDING = 4e-16  # the relative gap between two times that are neighbours as doubles
 _NARROWEST = 1e3  # such gaps: an interval that is no wider is accepted as it is, as at a cusp or a pole
 _WIDENING = 1.5  # of an interval over the last; below 2, so that it does not undo a halving at once
+_GUESSES = 10  # by Newton's method, which fails where a switch does not move at the zero of its argument
 _AFTER_SWITCH = 1 / 64  # of the time that is left: the least width to try, since the formulas have changed
 
 
@@ -153,6 +154,31 @@ def _resolution(t: float, span: float) -> float:
     return _ROUNDING * max(abs(t), _NEAR_ZERO * span)
 
 
+@routine
+def _first_move(
+    tape: np.ndarray, switches: np.ndarray, tables: np.ndarray, left: float, right: float, span: float, p: np.ndarray,
+    bounds: np.ndarray,
+) -> float:  # fmt: skip
+    """The first time at which a switch has moved, if none has at `left`, and `bounds` show one that has at `right`.
+
+    It is bisection, whose first cuts are Newton's guesses at the zero of that switch. Each goes a little further than
+    the last beyond its guess, so that the interval closes from both sides.
+    """
+    argument, cuts, last = 0, 0, right
+    for j in range(len(switches)):
+        if _moved(switches, j, bounds, p, tables):
+            argument = switches[j, ARGUMENT]
+    while right - left > _resolution(left, span):
+        middle = left + (right - left) / 2
+        if cuts < _GUESSES:
+            beyond = (0.5 if last == left else -0.5) * (1 << cuts) * _resolution(last, span)
+            guess = last - bounds[argument, LOW] / bounds[argument, LOW_SLOPE] + beyond
+            middle = guess if left < guess < right else middle
+        left, right = (left, middle) if _any_moved(tape, switches, tables, middle, p, bounds) else (middle, right)
+        cuts, last = cuts + 1, middle
+    return right
+
+
 @kernel
 def cut_into_segments(
     tape: np.ndarray, switches: np.ndarray, signals: np.ndarray, tables: np.ndarray, begin: float, end: float,
@@ -187,10 +213,7 @@ def cut_into_segments(
             stops[stop_count], stop_count = t, stop_count + 1
         width = _WIDENING * (right - t)
         if may_move and _any_moved(tape, switches, tables, right, p, bounds):
-            # Bisection finds the first time at which it has moved.
-            while right - t > _resolution(t, end - begin):
-                middle = t + (right - t) / 2
-                t, right = (t, middle) if _any_moved(tape, switches, tables, middle, p, bounds) else (middle, right)
+            right = _first_move(tape, switches, tables, t, right, end - begin, p, bounds)
             segments = _cross_switches(tape, switches, tables, right, p, held, bounds, edges, slots, shifts, segments)
             if segments == FULL:
                 return FULL, 0
