@@ -32,7 +32,7 @@ _CATCH_UP_STEPS = 48  # a start is given up if this many more at its present pac
 _LEAST_ROUND = 8  # starts
 _FEWEST_PARAMETERS, _MOST_PARAMETERS = 4, 20  # the number of starts follows that of the parameters only between these
 # Pairs of the starts made for each parameter, and how many must have reached the best optimum for that to be enough.
-_ENOUGH = ((12, 0), (8, 2), (6, 3), (5, 4), (4, 5))
+_ENOUGH = ((12, 0), (8, 2), (4, 5))
 _ATTEMPTS, _SHRINKAGE = 8, 0.85  # a start at which the model fails is drawn again, each time so much nearer the centre
 _BEST_PARENT = 0.4  # the chance that a recombined start takes the best optimum; lesser ones follow geometrically
 
@@ -68,11 +68,7 @@ class RoughSearch:
             needed = next((reached for made, reached in _ENOUGH if goal >= made * n), math.inf)
             if goal == starts or (not starts and (not groups or wanted <= 0 or len(groups[0]) >= needed)):
                 return
-            room = largest_round - goal % largest_round
-            if not starts and goal >= largest_round:
-                # The round ends where the best optimum would have been reached often enough as it is.
-                room = min(room, min(made for made, reached in _ENOUGH if len(groups[0]) >= reached) * n - goal)
-            goal += max(_LEAST_ROUND, min(largest_round if starts else wanted, room))
+            goal += max(_LEAST_ROUND, min(largest_round if starts else wanted, largest_round - goal % largest_round))
 
     def by_value(self) -> list[list[Iterate]]:
         """The optima in groups of the same value, best first. A whole ridge is one group."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -36,10 +35,7 @@ _INTEGRATION_ERROR, _TRUNCATION_ERROR = 0.9 * LOG_LIKELIHOOD_ERROR / UNDERESTIMA
 # The first solve takes these, which are enough for some thousand cells near their optimum.
 _LOOSEST = Tolerances(bulk=2e-6, tail=2e-2, limits=np.array([[1e-7, 1e-8]]))
 _LOOSEST_FLOOR, _LOOSEST_LEAK = _LOOSEST.limits[0].tolist()
-# A rough solve's error grows with the cells. Its bulk tolerance and its leak are these over their number, within these
-# ranges, which keeps that error near 0.1.
-_ROUGH_BULK, _ROUGH_BULKS, _ROUGH_LEAK, _ROUGH_LEAKS = 2.5, (3e-5, 2e-4), 0.1, (1e-8, 1e-5)
-_ROUGH_TAIL, _ROUGH_RESOLVED = 5000.0, 1e-10  # its tail tolerance over the bulk one, and its floor
+_ROUGH = Tolerances(bulk=3e-5, tail=0.3, limits=np.array([[1e-10, 1e-8]]), corrected=False)
 _ROUGH_FLOOR = 1e-12  # added to each probability of a rough solve over time, whose tails are not resolved
 _TIGHTEST = 1e-14  # the bulk tolerance below which rounding spoils the estimate of the error
 _VERIFYING = 30.0  # times tighter than the usual steps
@@ -87,7 +83,7 @@ class ProjectionScorer:
         if self._stationary:
             return self._score_steady(x, derivatives, accuracy is Accuracy.ROUGH, own)[0]
         if accuracy is Accuracy.ROUGH:
-            sums, _, own = self._attempt(x, own, self._rough, derivatives, rough=True)
+            sums, _, own = self._attempt(x, own, _ROUGH, derivatives, rough=True)
             return Score(sums, 0.0, own)
         if accuracy is Accuracy.USUAL:
             return self._score_over_time(x, derivatives, own)[0]
@@ -121,13 +117,6 @@ class ProjectionScorer:
 
     def cropped_joint(self, x: np.ndarray, pair: tuple[str, str], time: int, lengths: tuple[int, int]) -> None:
         """A projection must hold the whole distribution anyway."""
-
-    @cached_property
-    def _rough(self) -> Tolerances:
-        """The tolerances of a rough solve. The cells that meet a `given` may be few, and so count as very many."""
-        cells = math.inf if self.condition.measurement.conditional else max(self.condition.table.weight.sum(), 1.0)
-        bulk, leak = float(np.clip(_ROUGH_BULK / cells, *_ROUGH_BULKS)), np.clip(_ROUGH_LEAK / cells, *_ROUGH_LEAKS)
-        return Tolerances(bulk, _ROUGH_TAIL * bulk, np.array([[_ROUGH_RESOLVED, leak]]), corrected=False)
 
     def _attempt(
         self, x: np.ndarray, plan: Plan, tolerances: Tolerances, derivatives: bool, rough: bool = False
