@@ -17,7 +17,7 @@ from genelang.backends.fsp.solve import solve
 from genelang.ir.pipeline import network_of
 from genelang.model.load import load_model
 
-LOOSE = 1.5e-3  # what our solver is asked for in the rows whose measured error must be at most 1e-4
+LOOSE = 4e-4  # what our solver is asked for in the rows whose measured error must be at most 1e-4
 TWO_STATE = """
 gene G: OFF, ON
 species R
