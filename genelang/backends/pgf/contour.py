@@ -28,6 +28,7 @@ from genelang.backends.pgf.kernels.layout import PROBE_VECTORS
 
 PROBES = 8 * PROBE_VECTORS
 OFF_GRID = 0.382  # the angle of the last probe over that of the first node, which is far from any simple fraction
+HIGHEST_COUNT = 1e9  # that a rule may reach, so that its product with a node's index fits in 64 bits
 _LEAST_CROWDING = 0.75  # κ, beyond which a broad distribution gains nothing from evener nodes
 _RUNGS = 3  # in a doubling of κ, which comes from a ladder so that rules are shared
 
@@ -75,7 +76,7 @@ def window_rule(low: float, high: float, angle: float, half: bool) -> Rule:
 def _rounded(size: float, half: bool) -> int:
     """Up to a number with few prime factors, which is a multiple of 4, or of 16 on the last axis."""
     unit = 16 if half else 4
-    return unit * int(fft.next_fast_len(math.ceil(max(size, 8) / unit)))
+    return unit * int(fft.next_fast_len(math.ceil(min(max(size, 8), 2 * HIGHEST_COUNT) / unit)))
 
 
 class Contour(NamedTuple):

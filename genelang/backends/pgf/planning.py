@@ -10,7 +10,7 @@ import numpy as np
 
 from genelang.backends.base import CannotResolve
 from genelang.backends.pgf.composition import Diverges
-from genelang.backends.pgf.contour import Contour, tilted_nodes, warped_rule, window_rule
+from genelang.backends.pgf.contour import HIGHEST_COUNT, Contour, tilted_nodes, warped_rule, window_rule
 from genelang.backends.pgf.function import GeneratingFunction
 from genelang.backends.pgf.inversion import Inversion
 from genelang.backends.pgf.readout import Readout
@@ -233,7 +233,8 @@ class Inverter:
             if highest is not None and (attempt == 0 or not all(contour.tilt)):
                 contour = self.damped(contour, error, highest)
             if math.prod(contour.shape) > most or any(
-                rule.warp and rule.size * rule.reach > _MOST_TERMS for rule in contour.rules
+                rule.first + rule.size > HIGHEST_COUNT or (rule.warp and rule.size * rule.reach > _MOST_TERMS)
+                for rule in contour.rules
             ):
                 break
             found = Inversion(self.function, self.time, contour, *self._options)
